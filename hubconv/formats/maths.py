@@ -25,9 +25,12 @@ def layer_norm(x: Array, gain: Array, bias: Array, epsilon: float) -> Array:
 
 
 def attention(query: Array, key: Array, value: Array, mask: Array, causal: bool = False) -> Array:
-    """From (texts, positions, heads, head size) to (texts, positions, heads × head size). Padding is not looked at."""
+    """From (texts, positions, heads, head size) to (texts, positions, heads × head size).
+
+    The mask says which keys are looked at, for each text or for each of its queries.
+    """
     scores = query.transpose(0, 2, 1, 3) @ key.transpose(0, 2, 3, 1) / math.sqrt(query.shape[-1])
-    visible = mask[:, None, None, :] & (np.tri(query.shape[1], dtype=bool) if causal else True)
+    visible = mask.reshape(len(mask), 1, -1, mask.shape[-1]) & (np.tri(query.shape[1], dtype=bool) if causal else True)
     scores = np.where(visible, scores, -np.inf)
     weights = np.exp(scores - scores.max(-1, keepdims=True))
     mixed: Array = weights / weights.sum(-1, keepdims=True) @ value.transpose(0, 2, 1, 3)

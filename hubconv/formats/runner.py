@@ -12,7 +12,7 @@ class Profile:
     """A model's input side. Two profiles' ids are matched by the role of special tokens, and else by token."""
 
     ids: dict[str, int]  # by token
-    special: dict[str, str]  # tokens by role: pad, unk, and any of cls, sep, mask, bos, eos
+    special: dict[str, str]  # tokens by role: any of pad, unk, cls, sep, mask, bos, eos
     rows: int  # of the token embedding
     positions: int
     token_types: int = 0
@@ -20,8 +20,13 @@ class Profile:
     decoder: "Profile | None" = None
     start: list[int] = field(default_factory=list)  # of a decoder: the ids that generation starts from
     encoded_width: int = 0  # set if the files lack the encoder, and so need `Batch.encoded`
+    causal: bool = False  # a language model: its one stack continues a text
+    frequencies: list[float] = field(default_factory=list)  # of rotary positions, in radians a position
     contradictions: list[str] = field(default_factory=list)  # between the tokenizer's files and the model's
     versions: dict[str, str] = field(default_factory=dict)  # of the framework, if it is the framework that runs
+
+    def id_of(self, role: str) -> int | None:
+        return self.ids[self.special[role]] if role in self.special else None
 
 
 class Encoding(NamedTuple):

@@ -86,7 +86,7 @@ class Comparison:
             yield math.inf
             return
         # Some models give the padding token a position of its own, and none lets it affect another token.
-        real = matching.our_ids != matching.ours.ids[matching.ours.special["pad"]]
+        real = matching.our_ids != (None if matching.ours.causal else matching.ours.id_of("pad"))
         extra = matching.extra[matching.extra < matching.theirs.rows]
         ours = np.concatenate([matching.our_ids[real], np.full(len(extra), matching.unknown)])
         theirs = np.concatenate([matching.their_ids[real], extra])
