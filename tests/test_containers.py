@@ -8,12 +8,15 @@ import pytest
 import safetensors.torch
 import torch
 
+from hubconv import HubconvError
 from hubconv.containers import safetensors as our_safetensors
 from hubconv.containers import torch_file
 from hubconv.containers.blob import Blob
 from hubconv.containers.tensor import STORAGE, Tensor, is_finite
 from hubconv.containers.tiles import Tiles
+from hubconv.model.ledger import Ledger
 
+QUANTISED = ["qint8", "quint8", "qint32", "quint4x2", "quint2x4"]
 seeds = pytest.mark.parametrize("seed", range(10))
 
 
@@ -47,6 +50,37 @@ def test_torch_files_read_as_torch_wrote_them(seed, zipped):
     tensors = random_tensors(seed) | {"parameter": torch.nn.Parameter(torch.ones(2))}
     torch.save(tensors, "a.pt", _use_new_zipfile_serialization=zipped)
     assert_same(torch_file.load(Blob.of(Path("a.pt"))), tensors)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("zipped", [True, False])
+@pytest.mark.parametrize(
+    "dtype",
+    ["float8_e4m3fn", "float8_e5m2", "complex32", "complex64", "complex128", "uint16", "uint32", "uint64", *QUANTISED],
+)
+def test_a_tensor_of_another_dtype_is_refused_only_where_it_is_wanted(dtype, zipped):
+    values, kind = torch.arange(15.0).reshape(3, 5), getattr(torch, dtype)
+    other = torch.quantize_per_tensor(values, 0.5, 0, kind) if dtype in QUANTISED else values.to(kind)
+    weights = {"before": values + 1, "after": values + 2}
+    torch.save({"other": other, **weights}, "a.pt", _use_new_zipfile_serialization=zipped)
+    saved, ledger = torch_file.load(Blob.of(Path("a.pt"))), Ledger()
+    ledger.add("other", unread := saved.pop("other"))
+    assert_same(saved, weights)
+    assert (unread.shape, unread.dtype) == ((3, 5), dtype)
+    with pytest.raises(HubconvError, match=f"a.pt.* holds {dtype} values"):
+        unread.load()
+    with pytest.raises(HubconvError, match=f"other holds {dtype} values"):
+        ledger.take("other")
+
+
+def test_a_storage_is_checked_only_when_its_values_are_wanted():
+    moments = torch.full([64], 0.25)
+    torch.save({"weight": torch.ones(4), "moments": moments}, "a.pt")
+    Path("a.pt").write_bytes(Path("a.pt").read_bytes().replace(raw(moments), raw(-moments)))
+    saved = torch_file.load(Blob.of(Path("a.pt")))
+    assert saved["weight"].load().tolist() == [1, 1, 1, 1]
+    with pytest.raises(HubconvError, match="checksum is wrong"):
+        saved["moments"].load()
 
 
 @seeds
