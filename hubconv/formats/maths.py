@@ -6,16 +6,35 @@ import numpy as np
 
 from hubconv.containers.tensor import Array, Tensor
 
-_ROWS_AT_ONCE = 8192
+_VALUES_AT_ONCE = 2**22
+
+
+def row_blocks(tensor: Tensor) -> list[slice]:
+    """Its rows, in blocks that take little memory in float32."""
+    step = max(1, _VALUES_AT_ONCE // max(1, math.prod(tensor.shape[1:])))
+    return [slice(start, start + step) for start in range(0, tensor.shape[0], step)]
 
 
 def linear(x: Array, weight: Tensor, bias: Tensor | None = None) -> Array:
-    """For a weight of shape (out, in), in blocks of rows, so that a vocabulary is never widened whole."""
-    flat, stored = x.reshape(-1, x.shape[-1]), weight.load()
-    loaded = Tensor(weight.shape, weight.dtype, lambda: stored)
-    blocks = [flat @ loaded[at : at + _ROWS_AT_ONCE].floats().T for at in range(0, len(stored), _ROWS_AT_ONCE)]
-    y = np.concatenate(blocks, axis=-1).reshape(*x.shape[:-1], -1)
-    return y if bias is None else y + bias.floats()
+    """For a weight of shape (out, in), which is never loaded whole."""
+    flat = x.reshape(-1, x.shape[-1])
+    y = np.empty((len(flat), weight.shape[0]), np.float32)
+    for rows in row_blocks(weight):
+        np.matmul(flat, weight[rows].floats().T, out=y[:, rows])
+    if bias is not None:
+        y += bias.floats()
+    return y.reshape(*x.shape[:-1], -1)
+
+
+def lookup(table: Tensor, ids: Array) -> Array:
+    """The table's rows, a block at a time, since the system maps far more than the row that is read."""
+    if not 0 <= ids.min() <= ids.max() < table.shape[0]:
+        raise IndexError(f"an id is outside a table of {table.shape[0]} rows")
+    found = np.empty((*ids.shape, *table.shape[1:]), np.float32)
+    for rows in row_blocks(table):
+        if (inside := (rows.start <= ids) & (ids < rows.stop)).any():
+            found[inside] = table[rows].take(ids[inside] - rows.start).floats()
+    return found
 
 
 def layer_norm(x: Array, gain: Array, bias: Array, epsilon: float) -> Array:

@@ -9,6 +9,7 @@ import torch
 import transformers
 
 from hubconv.formats.runner import Encoding, Profile
+from hubconv.formats.transformers.run.on_disk import matrices_on_disk
 
 _ROLES = ("pad", "unk", "cls", "sep", "mask", "bos", "eos")
 
@@ -24,9 +25,10 @@ class Loaded:
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
         spare: set[str] | None = None
         for loader in loaders:
-            model, info = getattr(transformers, loader).from_pretrained(
-                folder, dtype=torch.float32, output_loading_info=True, use_safetensors=True, trust_remote_code=False
-            )
+            with matrices_on_disk():
+                model, info = getattr(transformers, loader).from_pretrained(
+                    folder, dtype=torch.float32, output_loading_info=True, use_safetensors=True, trust_remote_code=False
+                )
             missing, unexpected = set(info["missing_keys"]), set(info["unexpected_keys"])
             if loader == "AutoModel" and missing and all(key.startswith("pooler.") for key in missing):
                 model.pooler, missing = None, set()  # the bare class can do without
