@@ -21,6 +21,11 @@ os.environ.update(HF_HUB_DISABLE_PROGRESS_BARS="1", DISABLE_SAFETENSORS_CONVERSI
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")  # the tests themselves run side by side
 
 
+def pytest_runtest_setup(item):
+    if os.name == "nt" and (mark := item.get_closest_marker("posix")):
+        pytest.skip(f"needs POSIX: {mark.args[0]}")
+
+
 @pytest.fixture(autouse=True)
 def hub(tmp_path_factory, tmp_path, monkeypatch):
     HUB.reset()
