@@ -1,7 +1,6 @@
 """hubconv as others install it: from its wheel or a git address, without extras, and away from the checkout."""
 
 import ast
-import os
 import shutil
 import subprocess
 import sys
@@ -73,9 +72,10 @@ def test_the_wheel_has_every_file_of_the_package_and_neither_distribution_has_th
 def test_it_publishes_with_only_what_it_declares(way, repository, dist, hub):
     venv.create(home := Path("env").absolute(), symlinks=True)
     site = Path(sysconfig.get_path("purelib", "venv", {"base": home}))
-    for installed in map(distribution, needed(PROJECT["dependencies"])):
-        for name in {file.parts[0] for file in installed.files} - {"..", "__pycache__", *os.listdir(site)}:
-            (site / name).symlink_to(installed.locate_file(name))
+    libraries = map(distribution, needed(PROJECT["dependencies"]))
+    tops = {file.parts[0]: library for library in libraries for file in library.files}
+    for name in tops.keys() - {"..", "__pycache__"}:
+        (site / name).symlink_to(tops[name].locate_file(name))
     if way == "git":
         building = ["--no-index", "--no-deps", "--no-build-isolation", "--no-cache-dir", "--wheel-dir", dist := Path()]
         run(sys.executable, "-m", "pip", "wheel", *building, f"git+{repository.as_uri()}")
