@@ -9,6 +9,8 @@ from hubconv.errors import HubconvError, UsageError, explaining_os_errors
 from hubconv.formats import recipes
 from hubconv.job import started
 from hubconv.options import (
+    VISIBILITY,
+    CacheOptions,
     CardOptions,
     ConvertOptions,
     Location,
@@ -20,7 +22,7 @@ from hubconv.options import (
 )
 from hubconv.progress import log
 from hubconv.pull.address import is_address
-from hubconv.pull.cache import CacheOptions, in_use, release_folder
+from hubconv.pull.cache import in_use, release_folder
 from hubconv.source import Source
 
 if TYPE_CHECKING:
@@ -92,7 +94,7 @@ def push(folder: Location, repo: str, **given: Unpack[PushOptions]) -> "Result":
         release, path = intact_release(copy.folder), copy.folder
         if not release.is_proven:
             raise HubconvError(f"{path} has not passed verification. Run: hubconv verify {path} --from SOURCE")
-        if copy.needed_credentials and destination and not {"private", "public"} & options.keys():
+        if copy.needed_credentials and destination and not options.keys() & VISIBILITY:
             raise HubconvError("The release needed credentials. Say --private, or --public if it may go to everyone.")
         return steps.deliver(path, release, destination)
 

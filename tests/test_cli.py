@@ -42,7 +42,7 @@ def test_no_framework_is_imported_unless_something_runs(words):
     done = subprocess.run([sys.executable, "-X", "importtime", *HUBCONV[1:], *words], capture_output=True, text=True)
     assert done.returncode == 0
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
-    assert "typer" in imported
+    assert "click" in imported
     assert not imported & {"torch", "transformers", "ml_dtypes", "huggingface_hub"}
 
 

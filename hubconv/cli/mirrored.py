@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from hubconv.cli.output import Output, harmless
 from hubconv.cli.privacy import discreet
@@ -31,7 +31,7 @@ def _show_plan(output: Output, plan: "Plan") -> None:
     if output.json:
         print(json.dumps(plan.matrix))
     elif rows or not output.quiet:
-        typer.echo(_table(rows) if rows else "Every model is up to date.")
+        click.echo(_table(rows) if rows else "Every model is up to date.")
 
 
 def _show_outcomes(output: Output, result: "Mirrored") -> None:
@@ -40,17 +40,17 @@ def _show_outcomes(output: Output, result: "Mirrored") -> None:
     elif output.quiet:
         for outcome in result.models:
             if outcome.status not in ("failed", "up to date"):
-                typer.echo(outcome.url or outcome.folder)
+                click.echo(outcome.url or outcome.folder)
     else:
         counts = Counter(outcome.status for outcome in result.models)
         totals = ", ".join(f"{count} {status}" for status, count in counts.items())
-        typer.echo(f"{_table([_row(outcome) for outcome in result.models])}\n\n{totals}")
+        click.echo(f"{_table([_row(outcome) for outcome in result.models])}\n\n{totals}")
     if result.failed:
         if any(" --" in (outcome.error or "") for outcome in result.failed):
-            typer.echo("In the manifest, an option such as --create-pr is written create-pr = true.", err=True)
+            click.echo("In the manifest, an option such as --create-pr is written create-pr = true.", err=True)
         why = "\n" + _table([_row(outcome) for outcome in result.failed]) if output.json or output.quiet else ""
-        typer.echo(f"Error: {len(result.failed)} of {len(result.models)} failed.{why}", err=True)
-        raise typer.Exit(HubconvError.exit_status)
+        click.echo(f"Error: {len(result.failed)} of {len(result.models)} failed.{why}", err=True)
+        raise click.exceptions.Exit(HubconvError.exit_status)
 
 
 def _as_json(outcome: "Outcome") -> dict[str, object]:

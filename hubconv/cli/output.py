@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
 from hubconv import progress
 from hubconv.cli.privacy import discreet, discreet_logs, discreet_traceback
@@ -40,7 +40,7 @@ class Output:
                 yield
         except HubconvError as error:
             self._explain(error)
-            raise typer.Exit(error.exit_status) from None
+            raise click.exceptions.Exit(error.exit_status) from None
         except BaseException:  # a fault of hubconv's own, whose traceback is the only explanation
             sys.excepthook = lambda kind, error, trace: _print_traceback(error)
             raise
@@ -51,7 +51,7 @@ class Output:
         if self.json:
             print(json.dumps(asdict(result), default=str))
         elif text := self._text(result):
-            typer.echo(text)
+            click.echo(text)
 
     def _text(self, result: Any) -> str:
         from hubconv.prefetch import Pulled
@@ -74,7 +74,7 @@ class Output:
             print(json.dumps({"error": discreet(str(error)), "exit_status": error.exit_status} | details))
         elif report and not self.quiet:
             self.show(report)
-        typer.echo(f"{typer.style('Error:', fg='red', bold=True)} {harmless(discreet(str(error)))}", err=True)
+        click.echo(f"{click.style('Error:', fg='red', bold=True)} {harmless(discreet(str(error)))}", err=True)
 
 
 class _Messages(logging.Handler):

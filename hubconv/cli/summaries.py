@@ -1,6 +1,6 @@
 """Results as text for people."""
 
-import typer
+import click
 
 from hubconv.hub.pushed import Pushed
 from hubconv.progress import human_size
@@ -36,7 +36,7 @@ def _report(report: Report) -> str:
         return "Verification skipped. The folder can be pushed once `hubconv verify DIR --from SOURCE` has passed."
     rows = []
     for check in report.checks:
-        verdict = typer.style("passed", fg="green") if check.passed else typer.style("FAILED", fg="red", bold=True)
+        verdict = click.style("passed", fg="green") if check.passed else click.style("FAILED", fg="red", bold=True)
         worst = check.worst
         figures = (
             worst

@@ -5,23 +5,9 @@ import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Annotated, TypedDict
 from urllib.parse import quote
 
-from hubconv.options import Option, switch
-
 GATE = ".hubconv.lock"  # held while a claim is made, and while the cache is cleared
-
-
-def _kind(value: object) -> object:
-    if value not in ("downloads", "releases", "cards"):
-        raise ValueError(f"{value!r} is not downloads, releases or cards")
-    return value
-
-
-class CacheOptions(TypedDict, total=False):
-    clear: Annotated[bool, Option("Cache", "", "Remove what is listed.", switch)]
-    only: Annotated[str, Option("Cache", "KIND", "One of downloads, releases (not yet pushed) and cards.", _kind)]
 
 
 def cache_folder() -> Path:
