@@ -2,24 +2,37 @@
 
 import itertools
 import math
+import re
 from collections import defaultdict
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hubconv.containers import pickles, torch_file
 from hubconv.containers.archive import Tree
 from hubconv.containers.blob import Blob
-from hubconv.containers.tensor import STORAGE, Array, Shape, Tensor
+from hubconv.containers.tensor import Shape, Tensor
 from hubconv.containers.tiles import Tiles
 from hubconv.errors import HubconvError, parsing
 
+# What a run needs only to go on training. It can be most of the files, and is never decoded.
+TRAINING_STATE = re.compile(r"(chained_\d+\.)?optimizer|rng_state|rerun_state")
+_COMMON_STATE = "common_state/shard_0_1"
 
-def load(files: Tree) -> dict[str, Tiles]:
-    """Every tensor by name. Entries that are not tensors are passed over."""
+
+class Stored(NamedTuple):
+    tensors: dict[str, Tiles]
+    passed_over: list[str]  # the names of training state
+    common: Blob | None  # the `torch.save` of all that is not sharded
+
+
+def load(files: Tree) -> Stored:
     backend = files["metadata.json"].json().get("sharded_backend")
     if backend == "zarr":
         names = [name.removesuffix("/.zarray") for name in files if name.endswith("/.zarray")]
-        return {name: _zarr_array(files, name) for name in names}
+        tensors = {name: _zarr_array(files, name) for name in names if not TRAINING_STATE.match(name)}
+        return Stored(tensors, [name for name in names if name not in tensors], files.get("common.pt"))
     if backend == "torch_dist":
         return _torch_dist(files)
     raise HubconvError(f"{files.name} has the backend {backend!r}; hubconv reads zarr and torch_dist.")
@@ -41,40 +54,44 @@ def _zarr_array(files: Tree, name: str) -> Tiles:
             blob = files[f"{name}/{about.get('dimension_separator', '.').join(position) or 0}"]
             # A chunk at the edge is stored whole.
             inside = tuple(slice(length - start) for length, start in zip(shape, at, strict=True))
-            pieces[at] = Tensor.stored(blob, chunk, dtype)[inside]
+            piece = Tensor.stored(blob, chunk, dtype)[inside]
+            pieces[at] = Tensor.viewed(piece.shape, dtype, piece.load)
         return Tiles(shape, dtype, pieces)
 
 
-def _torch_dist(files: Tree) -> dict[str, Tiles]:
-    index = files[".metadata"]
+def _torch_dist(files: Tree) -> Stored:
+    index, opened = files[".metadata"], cache(files.__getitem__)
     with parsing(index.name, "a torch_dist index"):
         metadata = pickles.load(index.open(), index.name, {"torch.Size": tuple}).state
-        blobs: dict[str, dict[Shape, Blob]] = defaultdict(dict)
+        places: dict[str, dict[Shape | None, Any]] = defaultdict(dict)
         for key, place in metadata["storage_data"].items():
-            if key.state.get("offset") is not None:
-                file = files[place.state["relative_path"]]
-                blobs[key.state["fqn"]][key.state["offset"]] = file.part(place.state["offset"], place.state["length"])
-        tensors = {}
-        for name, entry in metadata["state_dict_metadata"].items():
-            if not entry.name.endswith(".TensorStorageMetadata"):
+            places[key.state["fqn"]][key.state.get("offset")] = place.state
+
+        def blob(name: str, at: Shape | None) -> Blob:
+            place = places[name][at]
+            return opened(place["relative_path"]).part(place["offset"], place["length"])
+
+        tensors, entries = {}, metadata["state_dict_metadata"]
+        for name, entry in entries.items():
+            if TRAINING_STATE.match(name) or not entry.name.endswith(".TensorStorageMetadata"):
                 continue
             properties = entry.state["properties"].state  # a dict until torch 2.2
             dtype = (properties["dtype"] if isinstance(properties, dict) else properties[0]).name.removeprefix("torch.")
-            if dtype not in STORAGE:
-                raise HubconvError(f"{name} has the dtype {dtype}, which hubconv does not read.")
             chunks = {chunk.state["offsets"]: chunk.state["sizes"] for chunk in entry.state["chunks"]}
-            pieces = {at: _saved_chunk(blobs[name][at], shape, dtype) for at, shape in chunks.items() if all(shape)}
+            pieces = {at: _saved_chunk(blob(name, at), shape, dtype) for at, shape in chunks.items() if all(shape)}
             tensors[name] = Tiles(entry.state["size"], dtype, pieces)
-        return tensors
+        common = blob(_COMMON_STATE, None) if _COMMON_STATE in entries else files.get("common.pt")
+        return Stored(tensors, [name for name in entries if TRAINING_STATE.match(name)], common)
 
 
 def _saved_chunk(blob: Blob, shape: Shape, dtype: str) -> Tensor:
     """Each chunk is a whole `torch.save`, which is opened only if its values are needed."""
 
-    def values() -> Array:
-        saved = torch_file.load(blob)
-        if not isinstance(saved, Tensor) or (saved.shape, saved.dtype) != (shape, dtype):
+    @cache
+    def saved() -> Tensor:
+        tensor = torch_file.load(blob)
+        if not isinstance(tensor, Tensor) or (tensor.shape, tensor.dtype) != (shape, dtype):
             raise HubconvError(f"{blob.name} does not hold what its index says. Is it from another checkpoint?")
-        return saved.load()
+        return tensor
 
-    return Tensor(shape, dtype, values)
+    return Tensor.viewed(shape, dtype, lambda: saved().load())

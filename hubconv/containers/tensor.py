@@ -1,14 +1,14 @@
 """A tensor is a shape, a dtype and a way to produce its values. Nothing is read until `load` is called."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hubconv.containers.blob import Blob
+from hubconv.containers.blob import BLOCK, Blob
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
@@ -26,6 +26,12 @@ class Tensor:
     shape: Shape
     dtype: str
     load: Callable[[], Array]  # in the dtype's storage type; may be a read-only view of a file
+    gather: Callable[[Array], Array] | None = None  # loads the rows of these numbers, without the cost of the others
+
+    @classmethod
+    def viewed(cls, shape: Shape, dtype: str, view: Callable[[], Array]) -> "Tensor":
+        """For values that cost nothing until they are looked at."""
+        return cls(shape, dtype, view, (lambda rows: _rows_of(view(), rows)) if shape else None)
 
     @classmethod
     def stored(cls, blob: Blob, shape: Sequence[int], dtype: str) -> "Tensor":
@@ -33,7 +39,7 @@ class Tensor:
         size = tuple(map(int, shape))
         if min(size, default=0) < 0 or math.prod(size) * STORAGE[dtype].itemsize != blob.size:
             raise ValueError(f"{blob.size} bytes for {dtype} values of shape {size}")
-        return cls(size, dtype, lambda: np.frombuffer(blob.view(), STORAGE[dtype]).reshape(size))
+        return cls.viewed(size, dtype, lambda: np.frombuffer(blob.view(), STORAGE[dtype]).reshape(size))
 
     @classmethod
     def filled(cls, shape: Shape, dtype: str, value: float) -> "Tensor":
@@ -48,6 +54,8 @@ class Tensor:
         return self.size * STORAGE[self.dtype].itemsize
 
     def __getitem__(self, index: int | slice | tuple[int | slice, ...]) -> "Tensor":
+        if isinstance(index, slice):
+            return self.take(np.arange(*index.indices(self.shape[0])))
         return self._rearranged(lambda array: array[index])
 
     def reshape(self, *shape: int) -> "Tensor":
@@ -57,16 +65,33 @@ class Tensor:
         return self._rearranged(np.transpose)
 
     def take(self, rows: Array) -> "Tensor":
-        return Tensor((*rows.shape, *self.shape[1:]), self.dtype, lambda: self.load()[rows])
+        shape = (*rows.shape, *self.shape[1:])
+        gather = self.gather or (lambda numbers: _rows_of(self.load(), numbers))
+        again = (lambda numbers: gather(rows[numbers])) if self.gather and rows.ndim == 1 else None
+        return Tensor(shape, self.dtype, lambda: gather(rows.ravel()).reshape(shape), again)
+
+    def mapped(self, function: Callable[[Array], Array], dtype: str | None = None) -> "Tensor":
+        """For a function that treats each value on its own."""
+        gather = self.gather
+        in_part = (lambda rows: function(gather(rows))) if gather else None
+        return Tensor(self.shape, dtype or self.dtype, lambda: function(self.load()), in_part)
+
+    def blocks(self) -> Iterator[memoryview]:
+        """The row-major bytes, a few megabytes at a time wherever rows can be loaded apart."""
+        if self.gather and self.nbytes > BLOCK:
+            step = max(1, BLOCK * self.shape[0] // self.nbytes)
+            parts = [self[start : start + step] for start in range(0, self.shape[0], step)]
+        else:
+            parts = [self]
+        return (np.ravel(part.load()).view(np.uint8).data for part in parts)
 
     def floats(self) -> NDArray[np.float32]:
-        array = self.load()
-        if self.dtype == "bfloat16":
-            return np.left_shift(array, 16, dtype=np.uint32).view(np.float32)
-        return array.astype(np.float32, copy=False)
+        return _widened(self.load(), self.dtype)
 
     def cast(self, dtype: str) -> "Tensor":
-        return self if dtype == self.dtype else Tensor(self.shape, dtype, lambda: _rounded(self.floats(), dtype))
+        if dtype == self.dtype:
+            return self
+        return self.mapped(lambda array: _rounded(_widened(array, self.dtype), dtype), dtype)
 
     def same_bits(self, other: "Tensor") -> bool:
         if (self.shape, self.dtype) != (other.shape, other.dtype):
@@ -87,7 +112,22 @@ def concatenate(parts: Sequence[Tensor], axis: int = 0) -> Tensor:
     if len({(part.dtype, part.shape[:axis], part.shape[axis + 1 :]) for part in parts}) > 1:
         raise ValueError("the pieces differ in shape or dtype")
     shape = (*first.shape[:axis], sum(part.shape[axis] for part in parts), *first.shape[axis + 1 :])
-    return Tensor(shape, first.dtype, lambda: np.concatenate([part.load() for part in parts], axis))
+
+    def gather(rows: Array) -> Array:
+        if axis:
+            return np.concatenate([part.take(rows).load() for part in parts], axis)
+        ends = np.cumsum([part.shape[0] for part in parts])
+        owners = np.searchsorted(ends, rows, side="right")
+        shares = []
+        for run in np.split(np.arange(len(rows)), np.flatnonzero(np.diff(owners)) + 1):  # rows that one part has
+            owner = owners[run[0]] if run.size else 0
+            shares.append(parts[owner].take(rows[run] - ends[owner] + parts[owner].shape[0]).load())
+        return shares[0] if len(shares) == 1 else np.concatenate(shares)
+
+    is_divisible = all(part.gather for part in parts)
+    return Tensor(
+        shape, first.dtype, lambda: np.concatenate([p.load() for p in parts], axis), gather if is_divisible else None
+    )
 
 
 def is_finite(array: Array, dtype: str) -> bool:
@@ -99,6 +139,18 @@ def is_finite(array: Array, dtype: str) -> bool:
         elif not np.isfinite(block).all():
             return False
     return True
+
+
+def _rows_of(array: Array, rows: Array) -> Array:
+    """Rows that follow each other need no copy."""
+    is_run = len(rows) and 0 <= rows[0] <= rows[-1] < len(array) and (np.diff(rows) == 1).all()
+    return array[rows[0] : rows[-1] + 1] if is_run else array[rows]
+
+
+def _widened(array: Array, dtype: str) -> NDArray[np.float32]:
+    if dtype == "bfloat16":
+        return np.left_shift(array, 16, dtype=np.uint32).view(np.float32)
+    return array.astype(np.float32, copy=False)
 
 
 def _rounded(values: NDArray[np.float32], dtype: str) -> Array:

@@ -4,16 +4,14 @@ import itertools
 import math
 from dataclasses import dataclass
 
-import numpy as np
-
-from hubconv.containers.tensor import STORAGE, Array, Shape, Tensor
+from hubconv.containers.tensor import Shape, Tensor, concatenate
 
 
 @dataclass(frozen=True)
 class Tiles:
     shape: Shape
     dtype: str
-    pieces: dict[Shape, Tensor]  # by the position of their first value
+    pieces: dict[Shape, Tensor]  # views, by the position of their first value
 
     def __post_init__(self) -> None:
         counts = []
@@ -27,13 +25,19 @@ class Tiles:
     def __getitem__(self, row: int) -> "Tiles":
         """One entry along the first axis, made only of the pieces that reach it."""
         reaching = {at: piece for at, piece in self.pieces.items() if at[0] <= row < at[0] + piece.shape[0]}
-        return Tiles(self.shape[1:], self.dtype, {at[1:]: piece[row - at[0]] for at, piece in reaching.items()})
+        entries = {at[1:]: piece[row - at[0]] for at, piece in reaching.items()}
+        return Tiles(
+            self.shape[1:], self.dtype, {at: Tensor.viewed(e.shape, e.dtype, e.load) for at, e in entries.items()}
+        )
 
     def tensor(self) -> Tensor:
-        return next(iter(self.pieces.values())) if len(self.pieces) == 1 else Tensor(self.shape, self.dtype, self._load)
+        if not self.pieces:
+            return Tensor.filled(self.shape, self.dtype, 0)
+        return _joined(sorted(self.pieces.items(), key=lambda item: item[0]), 0)
 
-    def _load(self) -> Array:
-        whole = np.empty(self.shape, STORAGE[self.dtype])
-        for at, piece in self.pieces.items():
-            whole[tuple(slice(start, start + size) for start, size in zip(at, piece.shape, strict=True))] = piece.load()
-        return whole
+
+def _joined(pieces: list[tuple[Shape, Tensor]], axis: int) -> Tensor:
+    if len(pieces) == 1:
+        return pieces[0][1]
+    bands = itertools.groupby(pieces, key=lambda item: item[0][axis])
+    return concatenate([_joined(list(band), axis + 1) for _, band in bands], axis)

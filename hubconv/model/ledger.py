@@ -107,9 +107,9 @@ class Ledger:
 def finite(tensor: Tensor, complaint: str) -> Tensor:
     """The same tensor, looked over whenever it is loaded, while its bytes are at hand."""
 
-    def load() -> Array:
-        if not is_finite(array := tensor.load(), tensor.dtype):
+    def checked(array: Array) -> Array:
+        if not is_finite(array, tensor.dtype):
             raise HubconvError(complaint)
         return array
 
-    return Tensor(tensor.shape, tensor.dtype, load)
+    return tensor.mapped(checked)

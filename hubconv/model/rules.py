@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from hubconv.containers.tensor import Shape, Tensor, concatenate
 
 
@@ -33,12 +35,9 @@ class Interleaved(Rule):
         return (sum(shape[0] for shape in shapes), *shapes[0][1:])
 
     def read(self, stored: Tensor, shapes: Sequence[Shape]) -> list[Tensor]:
-        grouped, weights, start = self._grouped(stored), [], 0
-        for shape in shapes:
-            end = start + shape[0] // self.groups
-            weights.append(grouped[:, start:end].reshape(*shape))
-            start = end
-        return weights
+        rows = np.arange(stored.shape[0]).reshape(self.groups, -1)
+        ends = np.cumsum([shape[0] // self.groups for shape in shapes])
+        return [stored.take(share.ravel()) for share in np.split(rows, ends[:-1], axis=1)]
 
     def write(self, weights: Sequence[Tensor]) -> Tensor:
         return concatenate([self._grouped(weight) for weight in weights], axis=1).reshape(-1, *weights[0].shape[1:])

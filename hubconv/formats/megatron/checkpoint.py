@@ -35,7 +35,7 @@ class Checkpoint:
             self._join(stages)
 
     def _unstack(self, folder: Tree) -> None:
-        for name, tiles in self._weights(distributed.load(folder)).items():
+        for name, tiles in self._weights(distributed.load(folder).tensors).items():
             if ".layers." in name and not _LAYER.search(name) and tiles.shape:
                 for layer in range(tiles.shape[0]):
                     self.ledger.add(name.replace(".layers.", f".layers.{layer}."), tiles[layer].tensor())

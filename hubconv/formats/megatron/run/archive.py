@@ -54,7 +54,7 @@ class Archive:
 
     def _distributed_state(self) -> State:
         state = {}
-        for name, tiles in distributed.load(self.files.under("model_weights")).items():
+        for name, tiles in distributed.load(self.files.under("model_weights")).tensors.items():
             if re.search(r"\.layers\.\D", name):
                 for index in range(tiles.shape[0]):
                     state[_short(name).replace("layers", f"layers.{index}")] = tiles[index].tensor()
