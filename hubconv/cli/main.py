@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import sys
 
 import click
@@ -111,4 +112,6 @@ def program() -> None:
 def main() -> None:
     gc.set_threshold(200_000)  # imports and vocabularies make many objects and little garbage
     atexit.register(gc.freeze)  # nor need the interpreter look for any as it ends
+    if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, a pipe's encoding lacks most letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     program(list(translated(sys.argv[1:])), prog_name="hubconv")

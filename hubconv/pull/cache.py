@@ -38,6 +38,6 @@ def in_use() -> Iterator[None]:
         with suppress(OSError):  # a cache that cannot be written cannot be cleared either
             claim.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(claim.with_name(GATE)):
+                stack.callback(claim.unlink, missing_ok=True)  # once it is closed, as Windows demands
                 stack.enter_context(FileLock(claim))
-            stack.callback(claim.unlink, missing_ok=True)
         yield

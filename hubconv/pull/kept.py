@@ -59,9 +59,10 @@ def _unused(folder: Path) -> Iterator[None]:
         for claim in folder.glob(".hubconv-*.claim"):
             try:
                 with FileLock(claim, blocking=False):
-                    claim.unlink(missing_ok=True)
+                    pass
             except Timeout:
                 raise HubconvError("Another hubconv is using the cache. Clear it when that one has ended.") from None
+            claim.unlink(missing_ok=True)
         yield
 
 

@@ -122,7 +122,8 @@ class Repository:
         info, signed_in = web.ask(self._request(route, title))
         with parsing(f"The Hub's answer about {title}", "a list of files", DownloadError):
             files = {item["rfilename"]: (item.get("lfs") or {}).get("sha256") for item in info["siblings"]}
-            if not _COMMIT.fullmatch(info["sha"]) or any({"", ".."} & {*re.split(r"[/\\]", file)} for file in files):
+            leaving = (Path(file).drive or {"", ".."} & {*re.split(r"[/\\]", file)} for file in files)
+            if not _COMMIT.fullmatch(info["sha"]) or any(leaving):
                 raise ValueError("a name would leave the cache")
         is_restricted = bool(signed_in or info.get("gated") or info.get("private"))
         return {"id": info.get("id", repo), "commit": info["sha"], "files": files, "is_restricted": is_restricted}

@@ -1,5 +1,6 @@
 """Release folders on disk: read, replaced whole or not at all, and hashed as they are written."""
 
+import os
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -69,7 +70,7 @@ class Staging:
 
     def __init__(self, out: Path, inputs: Iterable[Path]) -> None:
         self.out = out.expanduser().resolve()
-        if Path.cwd().is_relative_to(self.out) or self.out.is_mount():
+        if Path.cwd().is_relative_to(self.out) or os.path.ismount(self.out):
             raise HubconvError(f"--out {out} cannot be replaced while it is in use. Name a folder inside it.")
         for path in inputs:
             if path.resolve().is_relative_to(self.out):
