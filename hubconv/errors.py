@@ -1,5 +1,6 @@
 """The failures that hubconv explains. A message says what was found, why it cannot go on, and what to do."""
 
+import errno
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -53,6 +54,17 @@ def parsing(name: str, kind: str, failure: type[HubconvError] = HubconvError) ->
             raise
         detail = " ".join(str(error).split())[:200] or type(error).__name__
         raise failure(f"{name} is damaged, cut off, or not {kind} ({detail}).") from error
+
+
+@contextmanager
+def needing_room(failure: str, advice: str) -> Iterator[None]:
+    """A full disk says nothing of which file or folder was being written."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise HubconvError(f"{failure}: {error.strerror}.\n{advice}") from error
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """The raw files of one conversion, and the record of which were used. Readers and runners both start here."""
 
 import os
+import posixpath
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack
@@ -11,9 +12,10 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import Literal, Self, cast, get_args
 
-from hubconv.containers.archive import ARCHIVES, MAX_MEMBERS, Tree, is_archive, is_litter, open_archive
+from hubconv.containers.archive import ARCHIVES, Tree, is_archive, is_litter, open_archive
 from hubconv.containers.blob import Blob
 from hubconv.containers.hasher import HASH_BLOCK, Hasher
+from hubconv.containers.limits import MAX_FOLDERS, MAX_MEMBERS
 from hubconv.errors import HubconvError, listing
 from hubconv.options import Location, SourceOptions, VerifyOptions, flag
 from hubconv.progress import log
@@ -165,7 +167,7 @@ class Source:
                 raise DownloadError(f"The tokenizer {title!r} could not be fetched. {error}\n{advice}") from error
             if path.is_file() and is_archive(path):
                 files = open_archive(self._use("tokenizer", path, path.name))
-                return files.under(os.path.commonpath([str(PurePosixPath(name).parent) for name in files] or ["."]))
+                return files.under(posixpath.commonpath([str(PurePosixPath(name).parent) for name in files] or ["."]))
             return self._folder("tokenizer", path if path.is_dir() else path.parent, title, deep=False)
 
         self._asked.add("tokenizer")
@@ -288,8 +290,18 @@ class Source:
 
 
 def _walk(root: Path, deep: bool) -> Iterator[str]:
-    for folder, subfolders, files in os.walk(root, followlinks=True):
-        subfolders[:] = [name for name in subfolders if deep and not name.startswith(".")]
+    """Follows links, but none that leads back to a folder on its own way, or to one around that."""
+    ways = {str(root): [root.resolve()]}
+    for count, (folder, subfolders, files) in enumerate(os.walk(root, followlinks=True)):
+        if count > MAX_FOLDERS:
+            raise HubconvError(f"{root.name} holds more than {MAX_FOLDERS} folders, which is the limit.")
+        way, listed, subfolders[:] = ways.pop(folder), list(subfolders), []
+        for name in (name for name in listed if deep and not name.startswith(".")):
+            is_link = (path := Path(folder, name)).is_symlink()
+            real = path.resolve() if is_link else way[-1] / name
+            if not is_link or not any(earlier.is_relative_to(real) for earlier in way):
+                subfolders.append(name)
+                ways[os.path.join(folder, name)] = [*way, real]  # noqa: PTH118 - as os.walk spells it
         yield from (Path(folder, file).relative_to(root).as_posix() for file in files)
 
 

@@ -4,6 +4,7 @@ import io
 import json
 import mmap
 import os
+import stat
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,11 +12,12 @@ from typing import IO, Any
 
 from isal.isal_zlib import crc32
 
+from hubconv.containers.limits import MAX_TEXT as MAX_TEXT
+from hubconv.containers.limits import check_nesting, max_values
 from hubconv.errors import HubconvError, parsing
 from hubconv.progress import human_size
 
 BLOCK = 8 * 2**20
-MAX_TEXT = 256 * 2**20  # configs, vocabularies and indexes, which are read whole
 
 
 @dataclass
@@ -25,20 +27,25 @@ class Blob:
     start: int
     size: int
     checksum: int | None = None  # a CRC-32 that is still to be checked
+    expansion: float = 1  # how many times larger unpacking has made it
 
     @classmethod
     def of(cls, path: Path, name: str | None = None) -> "Blob":
-        return cls(name or path.name, path, 0, path.stat().st_size)
+        if path.is_symlink() and not path.exists():
+            raise HubconvError(f"{name or path.name} is a link to {path.readlink()}, where there is no file.")
+        if not stat.S_ISREG((status := path.stat()).st_mode):  # a pipe or a device may never end
+            raise HubconvError(f"{name or path.name} is not a regular file.")
+        return cls(name or path.name, path, 0, status.st_size)
 
     def part(self, start: int, size: int, name: str | None = None, checksum: int | None = None) -> "Blob":
         if not 0 <= start <= start + size <= self.size:
             raise HubconvError(f"{self.name} is cut off: it has {self.size} bytes, and needs {start + size}.")
-        return Blob(name or self.name, self.file, self.start + start, size, checksum)
+        self._check()  # the part could not
+        return Blob(name or self.name, self.file, self.start + start, size, checksum, self.expansion)
 
     def view(self) -> memoryview:
         """The bytes, mapped into memory. They leave it again with the last array that looks at them."""
-        if self.checksum is not None:
-            self._check()
+        self._check()
         if not self.size:
             return memoryview(b"")
         lead = self.start % mmap.ALLOCATIONGRANULARITY
@@ -51,9 +58,10 @@ class Blob:
             yield self.part(start, min(size, self.size - start)).view()
 
     def head(self, count: int) -> bytes:
-        return bytes(self.part(0, min(count, self.size)).view())
+        return bytes(Blob(self.name, self.file, self.start, min(count, self.size)).view())
 
     def open(self) -> IO[bytes]:
+        self._check()
         return io.BufferedReader(_Reader(self))
 
     def read(self, limit: int = MAX_TEXT) -> bytes:
@@ -71,7 +79,14 @@ class Blob:
 
     def json(self) -> dict[str, Any]:
         with parsing(self.name, "a JSON object"):
-            return {**json.loads(self.text())}
+            return {**self.any_json()}
+
+    def any_json(self) -> Any:
+        with parsing(self.name, "JSON"):
+            check_nesting(document := json.loads(text := self.text()), max_values(self.size))
+            if "\\ud" in text or "\\uD" in text:  # half of a surrogate pair could not be written again
+                json.dumps(document, ensure_ascii=False).encode()
+            return document
 
     def check_is_no_placeholder(self) -> None:
         """What a download leaves when it goes wrong without saying so."""
@@ -82,8 +97,10 @@ class Blob:
             raise HubconvError(f"{self.name} is a web page, and not a checkpoint. Check the address, or sign in.")
 
     def _check(self) -> None:
+        if self.checksum is None:
+            return
         found = 0
-        for block in self.blocks():
+        for block in Blob(self.name, self.file, self.start, self.size).blocks():
             found = crc32(block, found)
         if found != self.checksum:
             raise HubconvError(f"{self.name} is damaged: its checksum is wrong. Fetch the checkpoint again.")
@@ -94,8 +111,6 @@ class _Reader(io.RawIOBase):
     """A blob as a file. It maps only what each call asks for, so reading through it holds no memory."""
 
     def __init__(self, blob: Blob) -> None:
-        if blob.checksum is not None:
-            blob.view()
         self._blob, self._position = blob, 0
 
     def readable(self) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 
 from hubconv.containers.archive import open_zip
 from hubconv.containers.blob import Blob
+from hubconv.containers.limits import MAX_RANK, check_shape
 from hubconv.containers.stream import Stream
 from hubconv.containers.tensor import STORAGE, Tensor
 from hubconv.errors import parsing
@@ -17,7 +18,6 @@ _LIST = 0x112
 _ARRAY, _OLDER_ARRAY = 0xF993FACA, 0xF993FAC9  # the same layout
 _DENSE, _CPU = 0, 1
 _DTYPES = ("float32", "float64", "float16", "uint8", "int32", "int8", "int64", "bool")  # by MXNet's number
-_MAX_RANK = 32
 
 
 def is_npz(blob: Blob) -> bool:
@@ -63,12 +63,13 @@ def _header(tensor: Tensor) -> bytes:
 
 def _array(blob: Blob, file: IO[bytes]) -> Tensor:
     magic, storage, rank = _unpack(file, "<III")
-    if magic not in (_ARRAY, _OLDER_ARRAY) or storage != _DENSE or rank > _MAX_RANK:
+    if magic not in (_ARRAY, _OLDER_ARRAY) or storage != _DENSE or rank > MAX_RANK:
         raise ValueError(f"no dense array before byte {file.tell()}")
     *shape, _, _, number = _unpack(file, f"<{rank}QiiI")
     if number >= len(_DTYPES):
         raise ValueError(f"an array of the unknown type {number}")
-    return Tensor.stored(_skip(blob, file, prod(shape) * STORAGE[_DTYPES[number]].itemsize), shape, _DTYPES[number])
+    values = _skip(blob, file, prod(shape) * STORAGE[_DTYPES[number]].itemsize)
+    return Tensor.stored(values, check_shape(shape), _DTYPES[number])
 
 
 def _name(blob: Blob, file: IO[bytes]) -> str:
@@ -82,7 +83,7 @@ def _npy(blob: Blob) -> Tensor:
         shape, is_fortran, dtype = read_header(file)
         if is_fortran or dtype.name not in _DTYPES or not dtype.isnative:
             raise ValueError(f"{blob.name} is not an array as MXNet writes it")
-        return Tensor.stored(_skip(blob, file, blob.size - file.tell()), shape, dtype.name)
+        return Tensor.stored(_skip(blob, file, blob.size - file.tell()), check_shape(shape), dtype.name)
 
 
 def _unpack(file: IO[bytes], layout: str) -> tuple[int, ...]:

@@ -1,11 +1,14 @@
 """Pickles as data. No global that a pickle names is imported or called: each becomes an inert record."""
 
-import pickle
 import re
 from collections.abc import Callable, Mapping
-from typing import IO, Any, ClassVar
+from functools import cache
+from typing import IO, Any
 
-from hubconv.errors import HubconvError
+from hubconv.containers.limits import MAX_GLOBALS, MAX_INDEX_STEPS, MAX_NAME, MAX_SETTINGS
+from hubconv.containers.unpickling import Machine
+from hubconv.containers.unpickling import Record as Record
+from hubconv.errors import HubconvError, parsing
 
 # Safety does not rest on this list. It tells the user that the file would attack whoever opens it with torch.load.
 _HOSTILE = re.compile(
@@ -14,76 +17,48 @@ _HOSTILE = re.compile(
 )
 
 
-class Record:
-    """What a pickle wanted to build: the global's name, its arguments, and the state and items set afterwards."""
-
-    name: ClassVar[str]
-    arguments: tuple[Any, ...]
-    state: Any
-    items: list[Any]
-
-    def __new__(cls, *arguments: Any, **keywords: Any) -> "Record":
-        record = super().__new__(cls)
-        record.arguments, record.state, record.items = arguments, None, []
-        return record
-
-    def __setstate__(self, state: Any) -> None:
-        self.state = state
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        self.items.append((key, value))
-
-    def append(self, value: Any) -> None:
-        self.items.append(value)
-
-    def __repr__(self) -> str:
-        return f"a call of {self.name}"
-
-
-class _OrderedDict(dict[Any, Any]):
-    """Takes attributes, as a state dict needs for its `_metadata`, and forgets them."""
-
-    def __setstate__(self, state: Any) -> None:
-        pass
-
-
 def load(
     file: IO[bytes],
     name: str,
     builders: Mapping[str, Callable[..., Any]] | None = None,
     persistent: Callable[[Any], Any] | None = None,
+    steps: int = MAX_INDEX_STEPS,
 ) -> Any:
     """Read one pickle. `builders` stand in for globals by their full names, and `persistent` resolves outside ids."""
-    known: dict[str, Callable[..., Any]] = {"collections.OrderedDict": _OrderedDict, **(builders or {})}
 
-    class Unpickler(pickle.Unpickler):
-        def find_class(self, module: str, attribute: str) -> Any:
-            full_name = f"{module}.{attribute}"
-            if _HOSTILE.fullmatch(full_name):
-                raise HubconvError(
-                    f"{name} holds a pickle that tries to call {full_name}. Nothing was run.\n"
-                    "No checkpoint needs that: do not open this file with torch.load."
-                )
-            if full_name in known:  # wrapped, since a pickle can set attributes on whatever it is given
-                return lambda *arguments: known[full_name](*arguments)
-            return type("Record", (Record,), {"name": full_name})
+    @cache
+    def named(full_name: str) -> Record:
+        if len(full_name) > MAX_NAME or named.cache_info().currsize == MAX_GLOBALS:
+            raise ValueError("its pickle names more classes, or longer ones, than the limit allows")
+        if _HOSTILE.fullmatch(full_name):
+            raise HubconvError(
+                f"{name} holds a pickle that tries to call {full_name}. Nothing was run.\n"
+                "No checkpoint needs that: do not open this file with torch.load."
+            )
+        return Record(full_name)
 
-        def persistent_load(self, identifier: Any) -> Any:
-            return persistent(identifier) if persistent else super().persistent_load(identifier)
-
-    return Unpickler(file, encoding="utf-8").load()
+    return Machine(file, named, builders or {}, persistent).run(steps)
 
 
-def plain(value: Any, depth: int = 8) -> Any:
+def plain(settings: Any, depth: int = 8) -> Any:
     """Settings as dicts, lists and scalars, whether they were pickled as such, by argparse or by omegaconf."""
-    if isinstance(value, Record):
-        state = value.state if isinstance(value.state, dict) else {}
-        if value.name.startswith("omegaconf.") and depth > 0:
-            return plain(state.get("_content", state.get("_val")), depth - 1)
-        value = state if value.name == "argparse.Namespace" else value.arguments[0] if value.arguments else None
-    if depth > 0 and isinstance(value, dict):
-        return {str(key): plain(item, depth - 1) for key, item in value.items()}
-    if depth > 0 and isinstance(value, list | tuple):
-        return [plain(item, depth - 1) for item in value]
-    is_unresolved = isinstance(value, str) and (value.startswith("${") or value == "???")
-    return value if isinstance(value, str | int | float) and not is_unresolved else None
+    left = MAX_SETTINGS
+
+    def convert(value: Any, depth: int) -> Any:
+        nonlocal left
+        if (left := left - 1) < 0:  # records refer to each other, so only a walk can tell
+            raise ValueError(f"its settings have more than {MAX_SETTINGS:,} values, which is the limit")
+        if isinstance(value, Record):
+            state = value.state if isinstance(value.state, dict) else {}
+            if value.name.startswith("omegaconf.") and depth > 0:
+                return convert(state.get("_content", state.get("_val")), depth - 1)
+            value = state if value.name == "argparse.Namespace" else value.arguments[0] if value.arguments else None
+        if depth > 0 and isinstance(value, dict):
+            return {str(key): convert(item, depth - 1) for key, item in value.items()}
+        if depth > 0 and isinstance(value, list | tuple):
+            return [convert(item, depth - 1) for item in value]
+        is_unresolved = isinstance(value, str) and (value.startswith("${") or value == "???")
+        return value if isinstance(value, str | int | float) and not is_unresolved else None
+
+    with parsing("The checkpoint", "one whose settings can be read"):
+        return convert(settings, depth)

@@ -3,13 +3,16 @@
 import json
 import struct
 from collections.abc import Iterator, Mapping
+from itertools import chain
+from typing import NoReturn
 
 import numpy as np
 
 from hubconv.containers.blob import Blob
+from hubconv.containers.limits import check_shape
 from hubconv.containers.stream import Stream
 from hubconv.containers.tensor import Tensor
-from hubconv.errors import parsing
+from hubconv.errors import HubconvError, parsing
 
 # In the library's order, widest first, which keeps every tensor aligned.
 _CODES = {
@@ -25,6 +28,10 @@ _CODES = {
     "bool": "BOOL",
 }
 _DTYPES = {code: dtype for dtype, code in _CODES.items()}
+# As in torch files, a tensor of one of these is refused only when its values are wanted.
+_UNREAD = {"U64": "uint64", "U32": "uint32", "U16": "uint16", "C64": "complex64", "F8_E8M0": "float8_e8m0fnu"}
+_UNREAD |= {"F8_E4M3": "float8_e4m3fn", "F8_E5M2": "float8_e5m2", "F4": "float4_e2m1fn_x2"}
+_UNREAD |= {"F8_E4M3FNUZ": "float8_e4m3fnuz", "F8_E5M2FNUZ": "float8_e5m2fnuz"}
 
 
 def load(blob: Blob) -> dict[str, Tensor]:
@@ -34,12 +41,28 @@ def load(blob: Blob) -> dict[str, Tensor]:
             raise ValueError("its header is longer than the file")
         header = blob.part(8, length).json()
         header.pop("__metadata__", None)
-        tensors = {}
+        tensors, spans = {}, []
         for name, entry in header.items():
             start, end = entry["data_offsets"]
-            values = blob.part(8 + length + start, end - start)
-            tensors[name] = Tensor.stored(values, entry["shape"], _DTYPES[entry["dtype"]])
+            if type(start) is not int or type(end) is not int:
+                raise ValueError(f"{name} has no place in the file")
+            spans.append((start, end))
+            tensors[name] = _tensor(blob.part(8 + length + start, end - start), entry["shape"], entry["dtype"])
+        edges = [0, *chain(*sorted(spans)), blob.size - 8 - length]
+        if edges[::2] != edges[1::2]:
+            raise ValueError("its tensors overlap, or do not fill it")
         return tensors
+
+
+def _tensor(values: Blob, shape: list[int], code: str) -> Tensor:
+    def refuse() -> NoReturn:
+        raise HubconvError(f"{values.name} holds {_UNREAD[code]} values, which hubconv does not read.")
+
+    if code in _UNREAD:
+        return Tensor(check_shape(shape), _UNREAD[code], refuse)
+    if code not in _DTYPES:
+        raise ValueError(f"a tensor has the unknown dtype {code}")
+    return Tensor.stored(values, check_shape(shape), _DTYPES[code])
 
 
 def dump(tensors: Mapping[str, Tensor]) -> Stream:

@@ -10,6 +10,7 @@ import numpy as np
 
 from hubconv.containers.archive import Tree
 from hubconv.containers.blob import Blob
+from hubconv.containers.limits import MAX_NAME, check_shape
 from hubconv.containers.protobuf import messages, varints
 from hubconv.containers.tensor import Array, Tensor, concatenate
 from hubconv.containers.tf_graph import SHAPE
@@ -74,7 +75,7 @@ class Bundle:
                     taken.add(variable.name)
 
     def _tensor(self, key: str, entry: Any) -> Tensor:
-        shape = tuple(axis.size for axis in entry.shape.axes)
+        shape = check_shape([axis.size for axis in entry.shape.axes])
         if entry.slices:
             return self._joined(key, shape)
         if entry.dtype not in _DTYPES:
@@ -129,8 +130,13 @@ def _table(data: bytes) -> Iterator[tuple[bytes, bytes]]:
     if len(data) < _FOOTER or not data.endswith(_MAGIC):
         raise ValueError("it does not end as a table does")
     (_, _, start, size), _ = varints(data, len(data) - _FOOTER, 4)
+    end = 0
     for _, handle in _block(data, start, size):
-        yield from _block(data, *varints(handle, 0, 2)[0])
+        (start, size), _ = varints(handle, 0, 2)
+        if start < end:
+            raise ValueError("its blocks overlap")
+        end = start + size + 1
+        yield from _block(data, start, size)
 
 
 def _block(data: bytes, start: int, size: int) -> Iterator[tuple[bytes, bytes]]:
@@ -145,4 +151,6 @@ def _block(data: bytes, start: int, size: int) -> Iterator[tuple[bytes, bytes]]:
     while start < end:
         (shared, added, length), start = varints(data, start, 3)
         key, start = key[:shared] + data[start : start + added], start + added + length
+        if len(key) > MAX_NAME:
+            raise ValueError(f"a name has more than {MAX_NAME} bytes, which is the limit")
         yield key, data[start - length : start]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from hubconv.containers.blob import Blob
+from hubconv.containers.limits import MAX_GRAPH
 from hubconv.containers.protobuf import mapped, messages
 from hubconv.errors import parsing
 
@@ -37,15 +38,14 @@ _MESSAGES = messages(
     }
 )
 _FLOAT, _BOOL = 1, 10
-_LIMIT = 2**30
 
 
 def load(blob: Blob) -> list[MetaGraph]:
     with parsing(blob.name, "a TensorFlow graph"):
         if blob.name.endswith(".meta"):
-            graphs = [_MESSAGES["MetaGraph"].FromString(blob.read(_LIMIT))]
+            graphs = [_MESSAGES["MetaGraph"].FromString(blob.read(MAX_GRAPH))]
         else:
-            graphs = list(_MESSAGES["SavedModel"].FromString(blob.read(_LIMIT)).meta_graphs)
+            graphs = list(_MESSAGES["SavedModel"].FromString(blob.read(MAX_GRAPH)).meta_graphs)
         if not graphs or not all(meta.graph.nodes for meta in graphs):
             raise ValueError("it has no operations")
         return graphs

@@ -6,6 +6,7 @@ from typing import Any
 import yaml
 
 from hubconv.containers.archive import Tree
+from hubconv.containers.limits import MAX_YAML
 from hubconv.progress import log
 
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
@@ -34,7 +35,7 @@ def inherited_metadata(files: Tree) -> dict[str, Any]:
 
 def _front_matter(text: str) -> dict[str, Any]:
     try:
-        front = _FRONT_MATTER.match(text.replace("\r\n", "\n"))
+        front = _FRONT_MATTER.match(text[:MAX_YAML].replace("\r\n", "\n"))
         stated = yaml.load(front[1], yaml.BaseLoader) if front else None  # every value is text, even Norwegian's `no`
     except (yaml.YAMLError, RecursionError):
         log.warning("The source's README.md has front matter that is not YAML, so nothing is taken from it.")

@@ -1,6 +1,5 @@
 """Bert, MegatronBert, Albert and Roberta, with any of the heads that the neutral model has."""
 
-import json
 
 from hubconv.errors import HubconvError, parsing
 from hubconv.formats.transformers import names
@@ -111,7 +110,7 @@ class Encoder:
         if "modules.json" not in folder or "1_Pooling/config.json" not in folder:
             return False
         with parsing("modules.json", "a list of modules"):
-            kinds = [module["type"].rpartition(".")[2] for module in json.loads(folder["modules.json"].text())]
+            kinds = [module["type"].rpartition(".")[2] for module in folder["modules.json"].any_json()]
         pooling = folder["1_Pooling/config.json"].json()
         modes = [key for key, value in pooling.items() if value is True and key.startswith("pooling_mode")]
         return kinds == ["Transformer", "Pooling", "Normalize"] and modes == ["pooling_mode_mean_tokens"]
