@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, cast
 from hubconv.errors import HubconvError, UsageError, listing, parsing, suggestion
 from hubconv.formats import recipes
 from hubconv.hub.pushed import check_repo_name
-from hubconv.options import Location, PublishOptions, check_target_options, checked, declared, flag
+from hubconv.options import VISIBILITY, Location, PublishOptions, check_target_options, checked, declared, flag
 from hubconv.progress import log
 from hubconv.pull.address import is_address
 from hubconv.release.licenses import stated_metadata
@@ -18,7 +18,6 @@ from hubconv.source import is_hub_name
 MANIFEST = "hubconv.toml"
 _OPTIONS = declared(PublishOptions)
 _KEYS = {"repo": "repo", "recipe": "recipe"} | {flag(key)[2:]: key for key in _OPTIONS if key != "token"}
-_VISIBILITY = {"private", "public"}
 _REQUIRED = ("repo", "recipe", "from")
 _NAME_CHECKS: dict[str, Callable[[str], object]] = {
     "repo": check_repo_name,
@@ -89,7 +88,7 @@ def completed(recipe: str, repo: str, options: PublishOptions) -> PublishOptions
     """The options over those of the repository's entry in ./hubconv.toml, if they name no source themselves."""
     if not Path(MANIFEST).is_file():
         return options
-    entries, states_visibility = read(MANIFEST), bool(options.keys() & _VISIBILITY)
+    entries, states_visibility = read(MANIFEST), bool(options.keys() & VISIBILITY)
     if "source" in options:
         # Another source may need other options, but it must not make a private repository's first push public.
         is_private = any(model.options.get("private") for model in entries if _is_named(model, repo))
@@ -102,7 +101,7 @@ def completed(recipe: str, repo: str, options: PublishOptions) -> PublishOptions
     if recipe != model.recipe and recipes.AUTO not in (recipe, model.recipe):
         raise HubconvError(f"{MANIFEST} gives {repo} the recipe {model.recipe}, not {recipe}.")
     log.info("Using the entry for %s in %s", title(repo, revision), MANIFEST)
-    stated = {key: value for key, value in model.options.items() if not (states_visibility and key in _VISIBILITY)}
+    stated = {key: value for key, value in model.options.items() if not (states_visibility and key in VISIBILITY)}
     return checked(PublishOptions, {**stated, **options})
 
 

@@ -5,7 +5,6 @@ import tempfile
 from collections.abc import Iterator, Mapping
 
 import h5py
-import numpy as np
 
 from hubconv.containers.blob import Blob
 from hubconv.containers.stream import Stream
@@ -43,7 +42,7 @@ def dump(tensors: Mapping[str, Tensor]) -> Stream:
 
     def blocks() -> Iterator[bytes | memoryview]:
         for piece in pieces:
-            yield piece if isinstance(piece, bytes) else np.ravel(piece.load()).view(np.uint8).data
+            yield from [piece] if isinstance(piece, bytes) else piece.blocks()
 
     return Stream(size, blocks)
 

@@ -50,7 +50,7 @@ def dump(tensors: Mapping[str, Tensor]) -> Stream:
         yield start
         for header, tensor in zip(headers, tensors.values(), strict=True):
             yield header
-            yield np.ravel(tensor.load()).view(np.uint8).data
+            yield from tensor.blocks()
         yield end
 
     return Stream(sum(map(len, [start, *headers, end])) + sum(tensor.nbytes for tensor in tensors.values()), blocks)

@@ -6,8 +6,6 @@ from collections.abc import Iterator, Mapping
 from itertools import chain
 from typing import NoReturn
 
-import numpy as np
-
 from hubconv.containers.blob import Blob
 from hubconv.containers.limits import check_shape
 from hubconv.containers.stream import Stream
@@ -80,6 +78,6 @@ def dump(tensors: Mapping[str, Tensor]) -> Stream:
     def blocks() -> Iterator[bytes | memoryview]:
         yield struct.pack("<Q", len(header)) + header
         for name in names:
-            yield np.ravel(tensors[name].load()).view(np.uint8).data
+            yield from tensors[name].blocks()
 
     return Stream(8 + len(header) + end, blocks)

@@ -91,7 +91,7 @@ class Bundle:
             check()
             return stored.load()
 
-        return Tensor(shape, stored.dtype, load)
+        return Tensor.viewed(shape, stored.dtype, load)
 
     def _joined(self, key: str, shape: tuple[int, ...]) -> Tensor:
         """The keys of the pieces sort by where they start."""

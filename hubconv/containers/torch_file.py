@@ -147,7 +147,7 @@ def _tensor(storage: _Storage, offset: int, shape: Sequence[int], strides: Seque
         )
         return values if not is_negated else values ^ 0x8000 if dtype == "bfloat16" else -values
 
-    return Tensor(size, dtype, view)
+    return Tensor.viewed(size, dtype, view)
 
 
 def _tensor_with_dtype(storage: _Storage, *arguments: Any) -> Tensor:

@@ -9,7 +9,6 @@ import pickle
 import struct
 from collections.abc import Iterator, Mapping
 
-import numpy as np
 from isal.isal_zlib import crc32
 
 from hubconv.containers.stream import Stream
@@ -55,7 +54,7 @@ def _leaves(state: State) -> Iterator[Tensor]:
 
 
 def _values(tensor: Tensor) -> Stream:
-    return Stream(tensor.nbytes, lambda: [np.ravel(tensor.load()).view(np.uint8).data])
+    return Stream(tensor.nbytes, tensor.blocks)
 
 
 def _pickled(value: Tensor | State, keys: Mapping[int, str]) -> bytes:

@@ -3,8 +3,6 @@
 import struct
 from collections.abc import Iterable, Iterator
 
-import numpy as np
-
 from hubconv.containers.blob import Blob
 from hubconv.containers.stream import Stream
 from hubconv.containers.tensor import Tensor
@@ -56,7 +54,7 @@ def _field(number: int, value: Value) -> list[Stream]:
 
 
 def _packed(tensor: Tensor) -> Stream:
-    return Stream(tensor.nbytes, lambda: [np.ravel(tensor.load()).view(np.uint8).data])
+    return Stream(tensor.nbytes, tensor.blocks)
 
 
 def _varint(number: int) -> bytes:

@@ -1,6 +1,5 @@
 """Bert, MegatronBert, Albert and Roberta, with any of the heads that the neutral model has."""
 
-
 from hubconv.errors import HubconvError, parsing
 from hubconv.formats.transformers import names
 from hubconv.formats.transformers.reading import Saved
