@@ -129,13 +129,13 @@ class Source:
     def choose(self, models: Sequence[str], where: str, named: str = "") -> str:
         """The only model, the one that --member names, or else the one that the user's path `named`."""
         member = self.options.get("member", named).strip("/")
-        chosen = [name for name in models if not member or f"/{name}".endswith(f"/{member}")]
+        chosen = [name for name in models if not member or _legible(f"/{name}").endswith(_legible(f"/{member}"))]
         chosen = [member] if member in chosen else chosen
         if len(chosen) != 1:
             heading = f"--member {member} does not name one model" if member else f"{where} holds several models"
             raise HubconvError(listing(heading, models, "Choose one of these with --member NAME."))
         if len(models) > 1:
-            self.implied["member"] = chosen[0]
+            self.implied["member"] = _legible(chosen[0])
         return chosen[0]
 
     def given(self, option: FileOption) -> Blob | None:
@@ -193,7 +193,7 @@ class Source:
         """For the card. The current folder's own name says nothing of a model, and nor does a version's number."""
         path, here = self.path, Path.cwd()
         is_version = path.name.isdecimal() and path.is_dir() and path.parent != here and not self.address
-        return "." if path == here else f"{path.parent.name}/{path.name}" if is_version else path.name
+        return "." if path == here else _legible(f"{path.parent.name}/{path.name}" if is_version else path.name)
 
     def paths(self) -> list[Path]:
         return [*self.named, *self._inputs]
@@ -261,6 +261,8 @@ class Source:
             return files.under(chosen)
         log.info("Using %s", chosen)
         inner = open_archive(files[chosen])
+        if len(tops := [name for name in inner if PurePosixPath(name).name == marker]) == 1:
+            return inner.under(posixpath.dirname(tops[0]))
         if marker not in inner:
             raise HubconvError(f"{inner.name} is not a checkpoint of this kind: it holds no {marker}.")
         return inner
@@ -279,7 +281,7 @@ class Source:
         located = self._locator.at(path)
         blob = Blob.of(path, name)
         self._inputs[path] = Input(
-            role, name, blob.size, "", located.address, located.needed_credentials, located.version
+            role, _legible(name), blob.size, "", located.address, located.needed_credentials, located.version
         )
         if self._hashing:
             self._digest(path)
@@ -303,6 +305,11 @@ def _walk(root: Path, deep: bool) -> Iterator[str]:
                 subfolders.append(name)
                 ways[os.path.join(folder, name)] = [*way, real]  # noqa: PTH118 - as os.walk spells it
         yield from (Path(folder, file).relative_to(root).as_posix() for file in files)
+
+
+def _legible(name: str) -> str:
+    """A file's name may be any bytes, and is read in the locale's encoding. The papers are UTF-8."""
+    return name.encode(errors="surrogateescape").decode(errors="replace")
 
 
 def _only_large_file(path: Path) -> Path | None:
