@@ -92,7 +92,6 @@ runs:
       env:
         VENV: ${{ runner.temp }}/hubconv-venv
         PYTHONSAFEPATH: "1" # no file in the workspace is imported
-        TYPER_USE_RICH: "0" # usage errors reach the summary without boxes and colour codes
         INPUT_RECIPE: ${{ inputs.recipe }}
         INPUT_REPO: ${{ inputs.repo }}
         INPUT_FROM: ${{ inputs.from }}

@@ -18,8 +18,11 @@ from markdown_it import MarkdownIt
 from support.corpus import HEADS, Case
 from support.hub import WRITER
 from support.hub_api import ID_REQUEST_TOKEN
+from support.project import ROOT
 
-ACTION = yaml.safe_load((Path(__file__).parent.parent / "action.yml").read_bytes())
+pytestmark = pytest.mark.posix("the action is for Linux runners")
+
+ACTION = yaml.safe_load((ROOT / "action.yml").read_bytes())
 AWKWARD = """it's "quoted" $(touch ran) `touch ran` ; | <img src=x> [link](x) ##[error]planted %0A"""
 LINES = f"{AWKWARD}\n::error::planted\nEOF\nchanged=planted"
 OTHER_OUTPUTS = Case("nemo-postln-e5").expected

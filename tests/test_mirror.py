@@ -48,6 +48,7 @@ def no_conversion(monkeypatch):
     return lambda: monkeypatch.setattr("hubconv.mirroring.task.publish_checked", None)
 
 
+@pytest.mark.posix("SIGKILL")
 def test_failures_and_a_crash_stop_nothing_and_a_second_run_is_light(cli, hub):
     def crash(method, path):
         if path == "/api/models/org/crash":  # a worker's first request for it

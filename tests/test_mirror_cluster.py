@@ -36,7 +36,7 @@ def test_a_killed_workers_model_is_run_again_and_makes_one_commit(hub, monkeypat
             assert scheduler.poll() is None
             time.sleep(0.05)
         result = hubconv.mirror(scheduler=json.loads(file.read_text())["address"])
-        assert [worker.poll() for worker in workers] == [-9, None]
+        assert [worker.poll() for worker in workers] == [1 if os.name == "nt" else -9, None]
     assert not result.failed
     assert {name: len(repo.commits) for name, repo in hub.repos.items()} == {entry["repo"]: 2 for entry in entries}
     assert not hubconv.mirror(plan=True).models

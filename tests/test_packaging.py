@@ -6,7 +6,6 @@ import subprocess
 import sys
 import sysconfig
 import tarfile
-import tomllib
 import venv
 import zipfile
 from importlib.metadata import distribution, packages_distributions
@@ -18,9 +17,7 @@ from packaging.utils import canonicalize_name
 
 from support.corpus import HEADS
 from support.hub_client import assert_whole
-from support.project import ROOT
-
-PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+from support.project import PROJECT, ROOT
 
 
 def run(*words, **how):

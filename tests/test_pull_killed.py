@@ -36,6 +36,7 @@ STEPS = {
 }
 
 
+@pytest.mark.posix("kills a process group")
 @pytest.mark.parametrize("step", STEPS)
 def test_a_killed_publish_succeeds_when_run_again(hub, web, cli, release, step):
     hubconv.push(release, "org/repo")

@@ -3,7 +3,6 @@
 import getpass
 import hashlib
 import json
-import os
 import shutil
 import signal
 import subprocess
@@ -117,7 +116,7 @@ hubconv.convert("nemo-bert", source=sys.argv[1], out="release", no_verify=True, 
 """
 
 
-@pytest.mark.skipif(os.name == "nt", reason="needs SIGKILL")
+@pytest.mark.posix("SIGKILL")
 @pytest.mark.parametrize("hook", ["folder.write_papers = die", "folder.Staging.put_in_place = die_between_the_renames"])
 def test_a_kill_loses_nothing_and_the_next_run_tidies_up(hook, release, tmp_path):
     with (release / "README.md").open("a") as card:

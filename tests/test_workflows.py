@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-ROOT = Path(__file__).parent.parent
+from support.project import PROJECT, ROOT
+
 ACTION = ROOT / "action.yml"
 OURS, EXAMPLES = (sorted(ROOT.glob(f"{folder}/workflows/*.yml")) for folder in (".github", "examples"))
 MIRROR = ROOT / ".github/workflows/mirror.yml"
@@ -67,6 +68,13 @@ def test_the_reusable_workflow_uses_the_action_of_its_own_commit():
         assert checkout["with"]["repository"] == "${{ job.workflow_repository }}"
         assert checkout["with"]["ref"] == "${{ job.workflow_sha }}"
         assert action["uses"] == f"./{checkout['with']['path']}"
+
+
+def test_ci_runs_the_oldest_and_the_newest_python_that_the_package_claims():
+    claimed = re.findall(r"Python :: (3\.\d+)", "\n".join(PROJECT["classifiers"]))
+    matrix = load(ROOT / ".github/workflows/ci.yml")["jobs"]["test"]["strategy"]["matrix"]
+    assert matrix["python"] == [claimed[0], claimed[-1]]
+    assert PROJECT["requires-python"] == f">={claimed[0]}"
 
 
 def test_a_release_runs_the_makefiles_demo():
