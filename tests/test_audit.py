@@ -127,15 +127,3 @@ def test_an_edit_that_no_probe_feels_fails_the_audit(published, hub, cli):
     forge(hub, {"config.json": json.dumps(config).encode()})
     run = cli("verify", "hf://org/repo")
     assert run.status == 3 and "config.json is not what the recorded source and options give" in run.err
-
-
-@pytest.mark.parametrize("query", ["", "?signature=secret"])
-def test_a_private_download_stays_private_under_its_path_in_the_cache(web, hub, cli, query):
-    pulled = hubconv.pull(web.add("/bert.nemo" + query, NEMO))
-    run = cli("publish", "nemo-bert", "org/repo", "--from", pulled.path)
-    assert ("needed credentials" in run.err, "org/repo" in hub.repos) == (bool(query), not query)
-
-
-def test_a_missing_source_is_said_to_be_missing_in_the_right_place(published, cli):
-    assert "no such revision" in cli("pull", "hf://org/repo@nope").err
-    assert "No local file or folder has that name" in cli("convert", "hf-bart", "--from", "bart", "--out", "out").err

@@ -22,6 +22,7 @@ from hubconv.formats.transformers.tokenizer_files import MBART_CODES
 from support import loading
 from support.corpus import Case, cases
 from support.fairseq import Fairseq, write_dictionary
+from support.project import card_example
 
 CASES = cases("fairseq-")
 BART, ROBERTA, MBART = (Case(f"fairseq-{name}") for name in ("bart-args-fp16", "roberta-inproj", "mbart"))
@@ -35,13 +36,9 @@ def document(name, folder="out"):
     return json.loads(Path(folder, name).read_bytes())
 
 
-def example(folder="out"):
-    return re.search(r"```python\n(.*?)```", Path(folder, "README.md").read_text(encoding="utf-8"), re.DOTALL)[1]
-
-
 def run_example(folder="out"):
     names = {}
-    exec(example(folder).replace('name = "."', f"name = {str(folder)!r}"), names)
+    exec(card_example(folder).replace('name = "."', f"name = {str(folder)!r}"), names)
     return names
 
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import subprocess
 from dataclasses import replace
 from pathlib import Path
@@ -17,6 +16,7 @@ from hubconv.formats.runner import Batch
 from hubconv.model.architecture import Sharing
 from hubconv.verification.probes import awkward_texts
 from support.corpus import HEADS, NAMED, Case
+from support.project import card_example
 from test_gluonnlp import ALBERT, HELD, convert, stored_as, with_pieces, without_types_or_pooler
 from test_planted_faults import after
 
@@ -45,8 +45,7 @@ def assert_the_example_runs_and_agrees_with_the_runner(case):
     ids, mask = inputs["input_ids"] % runner.profile().rows, inputs["attention_mask"] == 1
     arrays = [ids, inputs["token_type_ids"], mask.sum(1), np.indices(ids.shape)[1]]
     Path("inputs.json").write_text(json.dumps([texts, [array.tolist() for array in arrays]]))
-    example = re.search("```python\n(.*?)```", Path("out/README.md").read_text(encoding="utf-8"), re.DOTALL)[1]
-    encoded, outputs = json.loads(in_mxnet("-c", example + OBSERVE, folder="out").splitlines()[-1])
+    encoded, outputs = json.loads(in_mxnet("-c", card_example("out") + OBSERVE, folder="out").splitlines()[-1])
     assert encoded == [encoding.ids[1:-1] for encoding in runner.encode([(text, None) for text in texts])]
     theirs = dict(zip(["last_hidden_state", "pooler_output", "mlm_logits"], map(np.array, outputs), strict=False))
     for name, values in runner_outputs(runner, ids, mask, inputs["token_type_ids"]).items():

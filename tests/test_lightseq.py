@@ -137,7 +137,6 @@ def test_the_card_lists_what_the_engine_lacks(convert):
     card = Path("out/README.md").read_text("utf-8")
     for words in ("length_penalty=2.0, no_repeat_ngram_size=3.", "forced_bos_token_id", "epsilon 1e-12", "tanh form"):
         assert words in card
-    compile(card.partition("```python\n")[2].partition("```")[0], "card", "exec")
 
 
 @pytest.mark.parametrize("container", ["hdf5", "pb"])

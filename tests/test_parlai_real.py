@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from hubconv.formats.parlai.run import open_release
+from support.project import ROOT, card_example
 from test_parlai import BART, PARTIAL, PLAIN, PRENORM
 
 PYTHON, ORACLES = os.environ.get("PARLAI_PYTHON"), Path(__file__).parent / "oracles"
@@ -61,14 +62,14 @@ def test_parlai_generates_as_the_runner_does_and_trains(python, case, options):
 @pytest.mark.parametrize(("case", "options"), [(BART, {}), (PLAIN, {"dtype": "bfloat16"})], ids=str)
 def test_the_example_on_the_card_runs(python, case, options):
     folder = case.convert("out", to="parlai", **options).folder
-    example = re.search(r"```python\n(.*?)```", (folder / "README.md").read_text("utf-8"), re.DOTALL)[1]
+    example = card_example(folder)
     python("-c", f"{example}assert agent.history.history_strings == [] and agent.beam_size == 5", folder=folder)
 
 
 def test_fine_tuning_as_the_manual_says(python):
     BART.convert("release", to="parlai")
     Path("data.txt").write_text("text:The ferry leaves.\tlabels:At seven.\tepisode_done:True\n")
-    manual = (Path(__file__).parent.parent / "docs/parlai.md").read_text("utf-8").replace("\\\n", "")
+    manual = (ROOT / "docs/parlai.md").read_text("utf-8").replace("\\\n", "")
     options = re.search(r"parlai train_model (.*)", manual)[1].replace("TASK", "fromfile --fromfile-datapath data.txt")
     python("-m", "parlai.scripts.train_model", *options.split(), "--max-train-steps", "2")
     assert json.loads(Path("tuned/model.opt").read_bytes())["embedding_size"] == 32

@@ -224,7 +224,21 @@ def test_a_crash_and_a_library_s_log_hold_nothing_private():
     assert "PUT https" in said and "RuntimeError" in said and "hush" not in said and 'File "/' not in said
 
 
+@pytest.mark.posix("sets HOME")
 def test_messages_shorten_the_home_folder_and_hide_tokens(cli, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     run = cli("inspect", tmp_path / f"{WRITER}.nemo", "--json")
     assert json.loads(run.out)["error"] == "~/[hidden].nemo does not exist." and str(tmp_path) not in run.err
+
+
+@pytest.mark.parametrize("query", ["", "?signature=secret"])
+def test_a_private_download_stays_private_under_its_path_in_the_cache(web, hub, cli, query):
+    pulled = hubconv.pull(web.add("/bert.nemo" + query, NEMO))
+    run = cli("publish", "nemo-bert", "org/repo", "--from", pulled.path)
+    assert ("needed credentials" in run.err, "org/repo" in hub.repos) == (bool(query), not query)
+
+
+def test_a_missing_source_is_said_to_be_missing_in_the_right_place(hub, cli):
+    hub.add("org/repo", {"bert.nemo": NEMO})
+    assert "no such revision" in cli("pull", "hf://org/repo@nope").err
+    assert "No local file or folder has that name" in cli("convert", "hf-bart", "--from", "bart", "--out", "out").err

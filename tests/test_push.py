@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shutil
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from hubconv import steps
 from support.corpus import HEADS, NAMED
 from support.hub import READER, Refusal
 from support.hub_client import assert_whole
+from support.project import examples
 
 FOREIGN = {
     "pytorch_model.bin": b"old",
@@ -43,7 +43,7 @@ def test_the_bare_command_makes_one_commit_that_loads_and_again_makes_none(cli, 
     assert len(repo.commits) == 2
     assert_whole(repo.files)
     assert len(transformers.pipeline("fill-mask", "org/repo")("The baker [MASK] her shop.")) == 5
-    exec(re.search(r"```python\n(.*?)```", repo.files["README.md"].decode(), re.DOTALL)[1], {})
+    exec(examples(repo.files["README.md"].decode(), "python")[0], {})
     hub.requests.clear()
     assert "No commit was made" in cli("publish", "nemo-bert", "org/repo").out
     assert {method for method, _ in hub.requests} <= {"GET", "HEAD"}
@@ -182,7 +182,7 @@ def test_a_missing_branch_starts_from_the_first_commit(hub):
     publish(revision="steps/1000")
     assert repo.branches["steps/1000"].parent is repo.commits[0]
     assert "model.safetensors" not in repo.files
-    exec(re.search(r"```python\n(.*?)```", repo.at("steps/1000").files["README.md"].decode(), re.DOTALL)[1], {})
+    exec(examples(repo.at("steps/1000").files["README.md"].decode(), "python")[0], {})
     assert not publish(revision="steps/1000").added
 
 
