@@ -46,7 +46,6 @@ class Conversion:
         if dtype and model.loses_precision_as(dtype):
             self.plan = replace(self.plan, drift={**self.plan.drift, "dtype": f"The weights were rounded to {dtype}."})
         if model.rowless:
-            # No token is named, since the card does not escape a drift's sentence.
             tokens = "token" if len(model.rowless) == 1 else f"{len(model.rowless)} tokens"
             sentence = f"The source has no embedding for its last {tokens}, which it cannot run and the result lacks."
             self.plan = replace(self.plan, drift={**self.plan.drift, "tokens-without-rows": sentence})

@@ -5,7 +5,6 @@ import os
 import re
 import time
 from collections.abc import Callable, Mapping
-from email.utils import mktime_tz, parsedate_tz
 from typing import TypeVar
 
 from hubconv.errors import HubconvError, UsageError
@@ -103,6 +102,8 @@ def settled(change: Callable[[], Result], find: Callable[[], Result | None]) -> 
 
 
 def _asked_wait(headers: Mapping[str, str]) -> float:
+    from email.utils import mktime_tz, parsedate_tz
+
     waits = [float(reset) for reset in re.findall(r"\br\s*=\s*0\s*;\s*t\s*=\s*(\d+)", headers.get("RateLimit", ""))]
     if (after := headers.get("Retry-After", "").strip()).isdecimal():
         waits.append(float(after))

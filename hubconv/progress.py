@@ -1,6 +1,7 @@
 """Messages and progress. Both go to the `hubconv` logger; on a terminal the command line adds bars."""
 
 import logging
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -39,3 +40,7 @@ def human_size(count: float) -> str:
         if count >= size:
             return f"{count / size:.1f} {unit}"
     return f"{count:.0f} B"
+
+
+def scientific(number: float | None) -> str:
+    return "n/a" if number is None else re.sub(r"(\.0)?e([-+])0", r"e\2", f"{number:.1e}") if number else "0"

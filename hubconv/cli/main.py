@@ -10,6 +10,7 @@ import click
 from hubconv import options
 from hubconv.cli import completion, mirrored
 from hubconv.cli.command import Argument, Command
+from hubconv.cli.output import Output
 from hubconv.cli.spellings import translated
 from hubconv.formats.recipes import RECIPES
 from hubconv.version import VERSION
@@ -65,6 +66,7 @@ COMMANDS = [
         [_SOURCE],
         options.SourceOptions,
         ["hf://org/name/bert.nemo", "ngc://org/team/name:1.0"],
+        show=Output.show_pulled,
     ),
     Command(
         "card",
@@ -87,6 +89,7 @@ COMMANDS = [
         [],
         options.CacheOptions,
         ["", "--clear --only downloads"],
+        show=Output.show_cache,
     ),
 ]
 

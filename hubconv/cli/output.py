@@ -4,10 +4,10 @@ import json
 import logging
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
@@ -16,11 +16,11 @@ from hubconv.cli.privacy import discreet, discreet_logs, discreet_traceback
 from hubconv.errors import HubconvError, VerificationError
 
 if TYPE_CHECKING:
+    from hubconv.prefetch import Pulled
     from hubconv.pull.kept import Cache
 
 
-@dataclass(frozen=True)
-class Output:
+class Output(NamedTuple):
     json: bool
     quiet: bool
 
@@ -48,22 +48,21 @@ class Output:
             progress.log.removeHandler(handler)
 
     def show(self, result: Any) -> None:
-        if self.json:
-            print(json.dumps(asdict(result), default=str))
-        elif text := self._text(result):
-            click.echo(text)
-
-    def _text(self, result: Any) -> str:
-        from hubconv.prefetch import Pulled
-        from hubconv.pull.kept import Cache
-
-        if isinstance(result, Pulled):
-            return str(result.path)
-        if isinstance(result, Cache):
-            return str(result.folder) if self.quiet else _cache_summary(result)
         from hubconv.cli import summaries
 
-        return summaries.brief(result) if self.quiet else summaries.full(result)
+        self._print(result, summaries.brief if self.quiet else summaries.full)
+
+    def show_pulled(self, result: "Pulled") -> None:
+        self._print(result, lambda pulled: str(pulled.path))
+
+    def show_cache(self, result: "Cache") -> None:
+        self._print(result, lambda cache: str(cache.folder) if self.quiet else _cache_summary(cache))
+
+    def _print(self, result: Any, as_text: Callable[[Any], str]) -> None:
+        if self.json:
+            print(json.dumps(asdict(result), default=str))
+        elif text := as_text(result):
+            click.echo(text)
 
     def _explain(self, error: HubconvError) -> None:
         if os.environ.get("HF_DEBUG", "").lower() in ("1", "true", "yes", "on"):

@@ -3,8 +3,7 @@
 import click
 
 from hubconv.hub.pushed import Pushed
-from hubconv.progress import human_size
-from hubconv.release.render import scientific
+from hubconv.progress import human_size, scientific
 from hubconv.results import Inspection, Result
 from hubconv.verification.report import Drift, Report
 

@@ -3,7 +3,7 @@
 import math
 from html import escape
 
-from hubconv.release.render import scientific
+from hubconv.progress import scientific
 from hubconv.verification.report import Report
 
 _WIDTH, _HEIGHT = 720, 300

@@ -8,7 +8,6 @@ from functools import cache
 from typing import Any, NamedTuple, TypeVar, cast
 
 from hubconv.containers.blob import Blob
-from hubconv.containers.stream import json_bytes
 from hubconv.errors import HubconvError, parsing
 from hubconv.options import CardOptions, PushOptions
 from hubconv.pull.locate import Locator
@@ -17,7 +16,6 @@ from hubconv.release.card import Card
 from hubconv.release.licenses import stated_metadata
 from hubconv.release.plot import plot
 from hubconv.release.provenance import Provenance
-from hubconv.release.render import check_template, render
 from hubconv.verification.report import Report
 
 README, SUMS, LICENSE = "README.md", "SHA256SUMS", "LICENSE"
@@ -58,6 +56,8 @@ class Statement:
             if "license_file" in options:
                 license_text = Blob.of(locator.file(options["license_file"], "--license-file").path).read()
             if "card_template" in options:
+                from hubconv.release.render import check_template
+
                 template = Blob.of(locator.file(options["card_template"], "--card-template").path).text()
                 check_template(template)
         return cls(card, license_text, options.get("origin"), template)
@@ -124,9 +124,11 @@ class Release:
 
     def papers(self) -> dict[str, bytes]:
         """Every file but the model's, with SHA256SUMS last."""
+        from hubconv.release.render import render
+
         papers = {
-            PROVENANCE: json_bytes(asdict(self.provenance)),
-            REPORT: json_bytes(asdict(self.report)),
+            PROVENANCE: _json(self.provenance),
+            REPORT: _json(self.report),
             PLOT: plot(self.report),
         }
         if self.license_text is not None:
@@ -145,6 +147,12 @@ class Release:
         )
         readme = self.card.around(section, self.provenance.usage)
         return papers | {README: readme, SUMS: sums.dump(digests | self.model_files)}
+
+
+def _json(document: Provenance | Report) -> bytes:
+    """A byte of a file's name that is not UTF-8 becomes the escape that reads back as that byte."""
+    text = json.dumps(asdict(document), indent=2, ensure_ascii=False, allow_nan=False)
+    return f"{text}\n".encode(errors="backslashreplace")
 
 
 def _document(kind: type[Document], name: str, content: bytes) -> Document:
