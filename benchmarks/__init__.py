@@ -1,9 +1,7 @@
 """Times hubconv beside the least that the same work could take. docs/performance.md gives the method."""
 
-import os
 import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.append(str(ROOT / "tests"))  # for `support`, which has the Hub and the corpus
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")

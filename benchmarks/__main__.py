@@ -3,8 +3,7 @@
 import argparse
 import re
 import sys
-from collections import Counter
-from itertools import groupby
+from collections import Counter, defaultdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -47,7 +46,10 @@ def render(rows, options):
 
 
 def _by_input(rows):
-    return [(key, list(own)) for key, own in groupby(rows, lambda row: (row.case, row.size))]
+    sharing = defaultdict(list)
+    for row in rows:
+        sharing[row.size, row.case.input].append(row)
+    return [((own[0].case, own[0].size), own) for own in sharing.values()]
 
 
 def main():

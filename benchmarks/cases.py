@@ -17,6 +17,11 @@ class Case:
     options: dict = field(default_factory=dict)  # for hubconv
     sizes: tuple[str, ...] = ("tiny", "base", "large")
 
+    @property
+    def input(self):
+        """Cases that differ only in their options share one."""
+        return "-".join([*self.maker.split(":"), *(f"{key}-{value}" for key, value in self.how.items())])
+
 
 def _nemo(name, recipe, how, **more):
     maker = {"nemo-bert": "nemo_bert:make", "nemo-gpt": "llama:nemo"}[recipe]

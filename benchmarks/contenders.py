@@ -22,7 +22,7 @@ def flags(options):
 
 
 def convert(case, shape, target, via="cli", verify=False):
-    options = {**case.options, "to": target, "out": "out", "license": "unlicense"}
+    options = {**case.options, "to": target, "out": "out", "license": "mit"}
     options |= {} if verify else {"no_verify": True}
     estimate = 0.35 + shape.gigabytes * (1.3 + 5 * ("gzip" in case.how)) + verify * (4 + 4 * shape.gigabytes)
     if via == "api":
@@ -37,7 +37,7 @@ def inspect(case, shape):
 
 def publish(case, shape):
     estimate = convert(case, shape, "transformers", verify=True).estimate + 4 * shape.gigabytes
-    return one(estimate, "hubconv", "publish", case.recipe, "org/model", "--from", case.path, "--license=unlicense")
+    return one(estimate, "hubconv", "publish", case.recipe, "org/model", "--from", case.path, "--license=mit")
 
 
 def convert_then_upload(case, shape):

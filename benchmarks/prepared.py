@@ -11,7 +11,7 @@ from benchmarks.sizes import SIZES
 @contextmanager
 def prepared(case, size, root, keep):
     """Gives its folder and its measures. A kept input is used again."""
-    folder = root / f"{case.name}-{size}"
+    folder = root / f"{size}-{case.input}"
     about = folder / "about.json"
     if not about.exists():
         shutil.rmtree(folder, ignore_errors=True)

@@ -32,7 +32,7 @@ class Row:
 
 
 def every_row():
-    """Those of one input follow each other, and the smaller inputs come first."""
+    """The smaller inputs come first."""
     yield Row("help", "tiny", _CORPUS, contenders.HELP, (contenders.IMPORTS,), 1.5)
     serial = Contender(commands := tuple(corpus.publish_commands()), 3.5 * len(commands))
     yield Row("mirror", "tiny", _CORPUS, contenders.MIRROR, (serial,), None, rounds=1)

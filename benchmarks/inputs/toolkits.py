@@ -19,7 +19,7 @@ def parlai(source, shape):
 def _converted(source, shape, make, target):
     first = source.rename(source.with_name("transformers"))
     largest = make(first, shape)
-    hubconv.convert("auto", source=first, to=target, out=source, no_verify=True, license="unlicense")
+    hubconv.convert("auto", source=first, to=target, out=source, no_verify=True, license="mit")
     shutil.rmtree(first)
     for path in [path for pattern in _PAPERS for path in source.glob(pattern)]:
         path.unlink()

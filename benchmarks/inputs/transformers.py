@@ -18,7 +18,8 @@ def bart(source, shape):
     stack = {"layers": (shape.layers + 1) // 2, "attention_heads": shape.heads, "ffn_dim": shape.mlp}
     stacks = {f"{side}_{key}": value for side in ("encoder", "decoder") for key, value in stack.items()}
     sizes = {"vocab_size": len(ids), "d_model": shape.width, "max_position_embeddings": 2 * shape.positions}
-    return _save(source, transformers.BartForConditionalGeneration, transformers.BartConfig(**stacks, **sizes))
+    config = transformers.BartConfig(**stacks, **sizes, normalize_before=False)  # CTranslate2 needs this old key
+    return _save(source, transformers.BartForConditionalGeneration, config)
 
 
 def bert(source, shape):

@@ -16,7 +16,7 @@ def _text(size):
     chance = random.Random(0)
     words = ("".join(chance.choices(_SYLLABLES, k=chance.randint(2, 3))) for _ in range(size))
     manual = [line for topic in topics.values() for line in topic.splitlines() if line.strip()]
-    return [*manual[:size], *(f"{word} {word}" for word in words)]
+    return [*manual[:size], *(f" {word} {word}" for word in words)]
 
 
 @cache
@@ -24,6 +24,7 @@ def byte_pairs(size):
     """The tokens in the order of their ids, and the merges."""
     tokenizer = tokenizers.ByteLevelBPETokenizer()
     tokenizer.train_from_iterator(_text(size), vocab_size=size, show_progress=False)
+    assert tokenizer.get_vocab_size() == size, "the text is too short"
     model = json.loads(tokenizer.to_str())["model"]
     return sorted(model["vocab"], key=model["vocab"].get), [tuple(merge) for merge in model["merges"]]
 
