@@ -1,10 +1,10 @@
-"""Checks a release again. Its provenance may be a stranger's, so it names public addresses and nothing else."""
+"""Checks a release again: against its source if that is to be had, and else on its own."""
 
 import hashlib
 import tempfile
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast, get_args
+from typing import Any, cast
 
 from hubconv.conversion import Conversion
 from hubconv.errors import HubconvError, UsageError
@@ -14,13 +14,12 @@ from hubconv.formats.worker import worker_for
 from hubconv.job import started
 from hubconv.options import BuildOptions, VerifyOptions, checked, flag
 from hubconv.progress import log
-from hubconv.pull.address import DownloadError, Recorded, WebPageError, is_address, is_secret
+from hubconv.pull.address import DownloadError, WebPageError
 from hubconv.release import folder as folders
-from hubconv.release.addresses import address_of_option, source_addresses
 from hubconv.release.provenance import Provenance
 from hubconv.release.published import Copy
+from hubconv.release.recorded import recorded_inputs
 from hubconv.release.release import Release
-from hubconv.source import FileOption
 from hubconv.verification.gate import check_runs
 from hubconv.verification.report import TOLERANCE, Check, Report
 
@@ -43,7 +42,7 @@ def _alone(folder: Path, release: Release) -> Report:
 def _against_source(copy: Copy, release: Release, given: VerifyOptions) -> Report | None:
     """None if the inputs are not to be had."""
     earlier = release.provenance
-    wanted = {key: found for key, found in _recorded_inputs(earlier).items() if not _is_replaced(key, given)}
+    wanted = {key: found for key, found in recorded_inputs(earlier).items() if not _is_replaced(key, given)}
     lacking = [key for key, found in wanted.items() if not found and key not in ("reference", "named_tokenizer")]
     if lacking and "source" not in given:
         needs = " and ".join(f"{flag(key)} {_name_of(key, earlier)}" for key in lacking)
@@ -78,39 +77,6 @@ def _is_replaced(key: str, given: VerifyOptions) -> bool:
     rivals = {"tokenizer": ["vocab", "spm"], "vocab": ["tokenizer"], "spm": ["tokenizer"], "merges": ["tokenizer"]}
     key = key.removeprefix("named_")
     return any(option in given for option in [key, *rivals.get(key, [])])
-
-
-def _recorded_inputs(provenance: Provenance) -> dict[str, list[Recorded]]:
-    """For each option that the conversion had a file for, its public addresses, if any."""
-    inputs = provenance.inputs
-    found = {"source": source_addresses(provenance) or _origin(provenance)}
-    if files := [item for item in inputs if item.role == "tokenizer"]:
-        found["tokenizer" if "tokenizer" in provenance.options else "named_tokenizer"] = [address_of_option(files[0])]
-    for key in get_args(FileOption):
-        files = [item for item in inputs if item.role == key]
-        if key in provenance.options:  # a file that served two options is listed once
-            files = files or [item for item in inputs if item.name == provenance.options[key]]
-            found[key] = [item.address or "" for item in files[:1]]
-        elif files and not files[0].address:
-            found[key] = []
-    hashes, size = frozenset(item.sha256 for item in inputs), sum(item.size for item in inputs)
-    return {
-        key: [Recorded.of(address, hashes, size) for address in addresses if all(map(_is_public, addresses))]
-        for key, addresses in found.items()
-    }
-
-
-def _origin(provenance: Provenance) -> list[str]:
-    """What --origin said of a local file. A folder has no hash to hold a download to."""
-    is_file = any((item.role, item.name) == ("checkpoint", provenance.source) for item in provenance.inputs)
-    return [provenance.address] if provenance.address and is_file else []
-
-
-def _is_public(address: str) -> bool:
-    try:
-        return address.isprintable() and is_address(address) and not is_secret(address)
-    except DownloadError:
-        return False
 
 
 def _name_of(key: str, provenance: Provenance) -> str:

@@ -10,7 +10,7 @@ from hubconv.pull.address import DownloadError
 from hubconv.source import Input, Source
 
 # A runner may load these where the reader made do with others.
-_FOR_RUNNERS = ("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json")
+TOKENIZER_JSON = ("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json")
 
 
 @dataclass(frozen=True)
@@ -29,5 +29,5 @@ def prefetch(source: Source) -> Pulled:
     except HubconvError as error:
         source.fetch_all()
         log.warning("It is fetched, but hubconv could not convert it as it stands. %s", error)
-    source.fetch_companions(_FOR_RUNNERS)
+    source.fetch_companions(TOKENIZER_JSON)
     return Pulled(path, source.address, source.inputs())

@@ -18,6 +18,7 @@ from markdown_it import MarkdownIt
 from support.corpus import HEADS, Case
 from support.hub import WRITER
 from support.hub_api import ID_REQUEST_TOKEN
+from support.manifests import write_manifest
 from support.project import ROOT
 
 pytestmark = pytest.mark.posix("the action is for Linux runners")
@@ -26,6 +27,7 @@ ACTION = yaml.safe_load((ROOT / "action.yml").read_bytes())
 AWKWARD = """it's "quoted" $(touch ran) `touch ran` ; | <img src=x> [link](x) ##[error]planted %0A"""
 LINES = f"{AWKWARD}\n::error::planted\nEOF\nchanged=planted"
 OTHER_OUTPUTS = Case("nemo-postln-e5").expected
+QUICK = "gluonnlp"  # a target that is verified without importing a framework, for the tests that any would serve
 
 
 class Job(NamedTuple):
@@ -107,10 +109,7 @@ def id_token(hub, monkeypatch):
 
 
 def manifest(*entries):
-    common = {"recipe": "nemo-bert", "from": str(HEADS.source), "license": "mit"}
-    tables = ["".join(f"{key} = {json.dumps(value)}\n" for key, value in (common | e).items()) for e in entries]
-    Path(name := f"-{LINES}.toml").write_text("".join(f"[[model]]\n{table}" for table in tables))
-    return name
+    return write_manifest(*({"license": "mit", "to": QUICK} | entry for entry in entries), name=f"-{LINES}.toml")
 
 
 def statuses(job):
@@ -139,14 +138,16 @@ def test_one_model_is_published_once_and_its_inputs_stay_text(action, hub, id_to
 
 
 def test_a_dry_run_needs_no_credentials(action, hub):
-    job = action(repo="org/repo", from_=HEADS.source, dry_run="true")
+    job = action(repo="org/repo", from_=HEADS.source, dry_run="true", options=f"--to {QUICK}")
     assert (job.status, statuses(job), job.outputs["changed"]) == (0, {"org/repo": "verified"}, "false")
     assert Path(job.outputs["checksums"]).exists()
     assert not hub.requests
 
 
 def test_a_failed_verification_is_in_the_summary(action, hub):
-    job = action(repo="org/repo", from_=HEADS.source, options=f"--reference '{OTHER_OUTPUTS}'", token=WRITER)
+    job = action(
+        repo="org/repo", from_=HEADS.source, options=f"--to {QUICK} --reference '{OTHER_OUTPUTS}'", token=WRITER
+    )
     assert (job.status, job.outputs["changed"], job.outputs["checksums"], hub.repos) == (3, "false", "", {})
     assert re.search(r"<td>reference</td>\s<td>FAILED</td>", job.summary)
     assert [line[:39] for line in job.annotations] == ["::error::org/repo: Verification failed:"]
@@ -164,7 +165,7 @@ def test_a_failed_verification_is_in_the_summary(action, hub):
         ({"manifest": "m.toml", "tag": "v1"}, 2, "only for one model: tag"),
         ({"repo": "org/repo", "options": "--license 'mit"}, 2, "no closing quotation"),
         ({"repo": "org/repo", "options": f"--token={WRITER}"}, 2, "Use the input token"),
-        ({"repo": "org/repo", "options": "--licence mit"}, 2, "No such option: --licence"),
+        ({"repo": "org/repo", "options": "--licence mit"}, 2, "No such option '--licence'"),
         ({"repo": "org/repo", "options": f"--from {shlex.quote(LINES + WRITER)}", "token": WRITER}, 1, "planted"),
         ({"repo": "org/repo", "from": HEADS.source}, 1, "id-token: write"),
         ({"manifest": LINES, "plan": "true"}, 1, "planted"),
@@ -201,7 +202,7 @@ def test_a_plan_fans_out_and_each_repository_gets_its_own_trusted_token(action, 
 
     first = action(manifest=path, only="{repo}@{revision}".format(**matrix["include"][0]))
     assert statuses(first) == {"org/a@step'$(id)": "published"}, first.log
-    assert "model.safetensors" not in repos[1].files
+    assert "SHA256SUMS" not in repos[1].files
 
     rest = action(manifest=path)
     assert (rest.status, list(statuses(rest).values())) == (0, ["up to date", "published", "published"]), rest.log

@@ -6,8 +6,6 @@ import itertools
 import json
 import re
 import shutil
-import subprocess
-import sys
 import unicodedata
 from dataclasses import replace
 from pathlib import Path
@@ -28,6 +26,7 @@ from hubconv.formats.runner import Batch
 from hubconv.model.architecture import LanguageHead, Sharing
 from hubconv.source import Source
 from support.corpus import HEADS, NAMED, Case, cases
+from support.imports import FRAMEWORKS, imported_to_convert
 from support.nemo import Nemo
 
 ENCODERS = [*cases("nemo-mcore-"), *cases("nemo-p"), *cases("tfhub-")]
@@ -306,6 +305,4 @@ def test_an_output_folder_can_be_used_again():
 
 
 def test_converting_imports_no_framework():
-    script = "import sys, hubconv; hubconv.convert('nemo-bert', source=sys.argv[1], out='out', to='gluonnlp');"
-    script += "print({'torch', 'transformers', 'tensorflow', 'mxnet'} & sys.modules.keys())"
-    assert subprocess.check_output([sys.executable, "-c", script, HEADS.source], text=True) == "set()\n"
+    assert not imported_to_convert("nemo-bert", HEADS.source, no_verify=False, to="gluonnlp") & FRAMEWORKS

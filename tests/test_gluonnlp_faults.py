@@ -9,8 +9,8 @@ from hubconv.containers.stream import Stream
 from hubconv.formats.gluonnlp import hashed, names, run, text, write
 from hubconv.model.rules import Interleaved
 from support.corpus import HEADS, NAMED, Case
+from support.planting import after
 from test_gluonnlp import ALBERT, convert, file_of
-from test_planted_faults import after
 
 
 def in_rows(table, change):

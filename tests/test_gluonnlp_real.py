@@ -16,9 +16,9 @@ from hubconv.formats.runner import Batch
 from hubconv.model.architecture import Sharing
 from hubconv.verification.probes import awkward_texts
 from support.corpus import HEADS, NAMED, Case
+from support.planting import after
 from support.project import card_example
 from test_gluonnlp import ALBERT, HELD, convert, stored_as, with_pieces, without_types_or_pooler
-from test_planted_faults import after
 
 pytestmark = pytest.mark.skipif("GLUONNLP_PYTHON" not in os.environ, reason="`make test-gluonnlp` installs MXNet")
 ORACLE = Path(__file__).parent / "oracles/gluonnlp_oracle.py"

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -22,6 +21,7 @@ from hubconv.verification.outputs import chosen, error
 from oracles import lightseq_oracle
 from support.corpus import HEADS, Case, cases
 from support.fairseq import Fairseq
+from support.imports import FRAMEWORKS, imported_to_convert
 from support.planting import after
 
 BART, LEGACY, SCALED = (Case(f"hf-bart-{name}") for name in ("safetensors", "legacy-bin", "sharded-fp16-scaled"))
@@ -196,11 +196,7 @@ def test_transformers_loads_the_tokenizer(convert):
 
 def test_another_process_writes_the_same_bytes_without_a_framework(convert):
     convert(BART, "--no-verify")
-    code = (
-        f"import sys, hubconv; hubconv.convert('hf-bart', source={str(BART.source)!r}, out='again', no_verify=True);"
-        "assert not {'torch', 'transformers', 'tokenizers'} & sys.modules.keys()"
-    )
-    subprocess.run([sys.executable, "-c", code], check=True)
+    assert not imported_to_convert("hf-bart", BART.source, out="again") & {*FRAMEWORKS, "tokenizers"}
     assert Path("again/model.hdf5").read_bytes() == Path("out/model.hdf5").read_bytes()
 
 

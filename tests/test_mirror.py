@@ -15,14 +15,9 @@ import pytest
 import hubconv
 from hubconv.mirroring.workers import Processes
 from support.corpus import HEADS, NAMED, Case
+from support.manifests import write_manifest
 
 CHECKPOINT, OTHER = HEADS.source.read_bytes(), Case("nemo-preln-tp2-bf16").source.read_bytes()
-
-
-def write(*entries):
-    tables = ({"recipe": "nemo-bert", "from": HEADS.source} | entry for entry in entries)
-    lines = ([f"{key} = {json.dumps(value, default=str)}" for key, value in table.items()] for table in tables)
-    Path("hubconv.toml").write_text("".join("\n".join(["[[model]]", *table, ""]) for table in lines))
 
 
 def statuses(**options):
@@ -57,7 +52,7 @@ def test_failures_and_a_crash_stop_nothing_and_a_second_run_is_light(cli, hub):
             worker.send_signal(signal.SIGKILL)
 
     good = [{"repo": "org/a"}, {"repo": "org/a", "revision": "v2", "tag": "two"}]
-    write({"repo": "org/crash"}, {"repo": "org/lost", "from": "lost.nemo"}, *good)
+    write_manifest({"repo": "org/crash"}, {"repo": "org/lost", "from": "lost.nemo"}, *good)
     hub.before_request = crash
     run = cli("mirror")
     assert run.status == 1 and "2 failed, 2 published" in run.out
@@ -73,7 +68,7 @@ def test_failures_and_a_crash_stop_nothing_and_a_second_run_is_light(cli, hub):
 
 
 def test_the_plan_is_a_matrix_and_needs_no_token(cli, hub, here, monkeypatch):
-    write({"repo": "org/a"}, {"repo": "org/a", "revision": "v2"}, {"repo": "org/b"})
+    write_manifest({"repo": "org/a"}, {"repo": "org/a", "revision": "v2"}, {"repo": "org/b"})
     assert statuses(only="org/a@main") == ["published"]
     monkeypatch.delenv("HF_TOKEN")
     assert json.loads(cli("mirror", "--plan", "--json").out) == {
@@ -85,7 +80,7 @@ def test_the_plan_is_a_matrix_and_needs_no_token(cli, hub, here, monkeypatch):
 
 
 def test_a_dry_run_sends_nothing_and_keeps_the_folder(hub, here):
-    write({"repo": "org/a"})
+    write_manifest({"repo": "org/a"})
     (outcome,) = hubconv.mirror(dry_run=True).models
     assert (outcome.status, outcome.report.passed, hub.requests) == ("verified", True, [])
     assert (outcome.folder / "model.safetensors").exists() and "licence is unknown" in outcome.warnings[0]
@@ -104,15 +99,15 @@ def test_a_dry_run_sends_nothing_and_keeps_the_folder(hub, here):
 )
 def test_a_change_is_published_once(here, change, reason):
     Path("other.nemo").write_bytes(OTHER)
-    write({"repo": "org/a"})
+    write_manifest({"repo": "org/a"})
     assert statuses() == ["published"]
-    write({"repo": "org/a"} | change)
+    write_manifest({"repo": "org/a"} | change)
     assert reasons() == [reason]
     assert not hubconv.mirror().failed and reasons() == []
 
 
 def test_a_new_converter_is_recorded_without_an_upload(hub, here, monkeypatch):
-    write({"repo": "org/a"})
+    write_manifest({"repo": "org/a"})
     hubconv.publish("nemo-bert", "org/a")
     monkeypatch.setattr("hubconv.conversion.VERSION", "9.0")
     assert reasons() == []
@@ -124,7 +119,7 @@ def test_a_new_converter_is_recorded_without_an_upload(hub, here, monkeypatch):
 
 
 def test_published_files_must_be_whole(hub, here):
-    write({"repo": "org/a"})
+    write_manifest({"repo": "org/a"})
     assert statuses() == ["published"]
     hub.repos["org/a"].edit({"model.safetensors": None})
     assert statuses() == ["published"]
@@ -133,14 +128,16 @@ def test_published_files_must_be_whole(hub, here):
 
 
 def test_an_open_pull_request_counts(here, no_conversion):
-    write({"repo": "org/a", "create-pr": True})
+    write_manifest({"repo": "org/a", "create-pr": True})
     assert statuses() == ["proposed"]
     no_conversion()
     assert statuses() == ["up to date"]
 
 
 def test_a_pinned_source_is_not_asked_for_again(web, here):
-    write({"repo": "org/a", "from": web.add("/a.nemo", CHECKPOINT), "sha256": hashlib.sha256(CHECKPOINT).hexdigest()})
+    write_manifest(
+        {"repo": "org/a", "from": web.add("/a.nemo", CHECKPOINT), "sha256": hashlib.sha256(CHECKPOINT).hexdigest()}
+    )
     assert statuses() == ["published"]
     assert (statuses(), len(web.requests), cached()) == (["up to date"], 1, [])
 
@@ -148,7 +145,7 @@ def test_a_pinned_source_is_not_asked_for_again(web, here):
 @pytest.mark.parametrize("validator", ["ETag", "Last-Modified", None])
 def test_a_server_tells_or_the_download_does(web, here, validator, monkeypatch):
     web.validator = validator
-    write({"repo": "org/a", "from": web.add("/a.nemo", CHECKPOINT)})
+    write_manifest({"repo": "org/a", "from": web.add("/a.nemo", CHECKPOINT)})
     assert statuses() == ["published"]
     with monkeypatch.context() as patch:
         patch.setattr("hubconv.mirroring.task.publish_checked", None)
@@ -162,7 +159,7 @@ def test_a_source_on_the_hub_is_compared_by_its_listing(hub, here):
     vocab = NAMED.assets["vocab"]
     source = hub.add("org/source", {"a.nemo": NAMED.source.read_bytes(), "b.nemo": OTHER, "notes.txt": b""})
     shutil.copy(vocab, "vocab.txt")
-    write({"repo": "org/a", "from": "hf://org/source/a.nemo", "vocab": "vocab.txt"})
+    write_manifest({"repo": "org/a", "from": "hf://org/source/a.nemo", "vocab": "vocab.txt"})
     assert statuses() == ["published"]
     source.edit({"notes.txt": b"more"})
     hub.requests.clear()
@@ -179,7 +176,7 @@ def test_a_source_on_the_hub_is_compared_by_its_listing(hub, here):
 def test_only_the_runs_own_downloads_are_removed_and_as_soon_as_they_can_be(web, hub, here):
     shared, earlier = web.add("/shared.nemo", CHECKPOINT), web.add("/earlier.nemo", CHECKPOINT)
     before = hubconv.pull(earlier).path
-    write(
+    write_manifest(
         {"repo": "org/a", "from": shared},
         {"repo": "org/b", "from": earlier, "out": "release"},
         {"repo": "org/c", "from": shared},
@@ -200,7 +197,7 @@ def test_a_new_file_in_a_local_folder_counts_only_if_it_would_be_read(here):
     case = Case("hf-bart-safetensors")
     folder = shutil.copytree(case.source, Path("bart"))
     (folder / "generation_config.json").unlink(missing_ok=True)
-    write({"repo": "org/a", "recipe": "auto", "from": "bart"})
+    write_manifest({"repo": "org/a", "recipe": "auto", "from": "bart"})
     assert statuses() == ["published"]
     (folder / "notes.log").write_text("not a part of it")
     assert reasons() == []
@@ -216,7 +213,7 @@ def test_pieces_and_a_shared_dictionary_are_fetched_once_and_vouched_for(web, he
     }
     pieces = sorted(case.source.parent.glob("*.pt"))
     first = {name: min(web.add(f"/{name}/{file.name}", file.read_bytes()) for file in pieces) for name in "ab"}
-    write(*(entry | {"repo": f"org/{name}", "from": address} for name, address in first.items()))
+    write_manifest(*(entry | {"repo": f"org/{name}", "from": address} for name, address in first.items()))
     assert statuses() == ["published"] * 2
     assert (web.sent, cached(), reasons()) == (sum(map(len, web.files.values())), [], [])
     web.files[f"/b/{pieces[1].name}"] += b"more"
@@ -226,7 +223,9 @@ def test_pieces_and_a_shared_dictionary_are_fetched_once_and_vouched_for(web, he
 def test_a_tokenizer_that_the_checkpoint_names_is_an_input(web, hub, here):
     vocab, checkpoint = NAMED.assets["vocab"].read_bytes(), NAMED.source.read_bytes()
     words = hub.add("hubconv-corpus/tiny-uncased", {"vocab.txt": vocab})
-    write({"repo": "org/a", "from": web.add("/a.nemo", checkpoint), "sha256": hashlib.sha256(checkpoint).hexdigest()})
+    write_manifest(
+        {"repo": "org/a", "from": web.add("/a.nemo", checkpoint), "sha256": hashlib.sha256(checkpoint).hexdigest()}
+    )
     assert statuses() == ["published"]
     assert (reasons(), len(web.requests), cached()) == ([], 1, [])
     words.edit({"vocab.txt": vocab + b"more\n"})

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import hubconv
 from support.corpus import cases
+from support.manifests import write_manifest
 
 
 def test_a_killed_workers_model_is_run_again_and_makes_one_commit(hub, monkeypatch):
@@ -25,8 +26,7 @@ def test_a_killed_workers_model_is_run_again_and_makes_one_commit(hub, monkeypat
             workers[0].kill()
 
     entries = [{"repo": f"org/{case}", "recipe": case.recipe, "from": case.source, **case.assets} for case in cases("")]
-    tables = ("".join(f"{key} = {json.dumps(str(value))}\n" for key, value in entry.items()) for entry in entries)
-    Path("hubconv.toml").write_text("".join(f"[[model]]\n{table}" for table in tables))
+    write_manifest(*entries)
     environment, hub.before_request = dict(os.environ), kill
     monkeypatch.delenv("HF_TOKEN")  # only the workers have one
     with ExitStack() as stack:
@@ -45,6 +45,6 @@ def test_a_killed_workers_model_is_run_again_and_makes_one_commit(hub, monkeypat
 
 
 def test_a_malformed_scheduler_is_explained(cli):
-    Path("hubconv.toml").write_text('[[model]]\nrepo = "org/a"\nrecipe = "auto"\nfrom = "a.nemo"\n')
+    write_manifest({"repo": "org/a"})
     run = cli("mirror", "--scheduler", "nonsense://127.0.0.1")
     assert run.status == 1 and "Error: Could not reach a Dask scheduler" in run.err

@@ -65,8 +65,8 @@ def test_the_wheel_has_every_file_of_the_package_and_neither_distribution_has_th
 
 
 @pytest.mark.posix("links the dependencies into a new environment")
-@pytest.mark.parametrize("way", ["wheel", "git"])
-def test_it_publishes_with_only_what_it_declares(way, repository, dist, hub):
+@pytest.mark.parametrize(("way", "target"), [("wheel", "transformers"), ("git", "lightseq")])
+def test_it_publishes_with_only_what_it_declares(way, target, repository, dist, hub):
     venv.create(home := Path("env").absolute(), symlinks=True)
     site = Path(sysconfig.get_path("purelib", "venv", {"base": home}))
     libraries = map(distribution, needed(PROJECT["dependencies"]))
@@ -81,7 +81,8 @@ def test_it_publishes_with_only_what_it_declares(way, repository, dist, hub):
     assert run(home / "bin/python", "-c", missing) == "None None None\n"
 
     shutil.copy(HEADS.source, ".")
-    assert run(home / "bin/hubconv", "publish", "nemo-bert", "org/repo").startswith("Verification passed")
+    shown = run(home / "bin/hubconv", "publish", "nemo-bert", "org/repo", "--to", target)
+    assert shown.startswith("Verification passed")
     assert_whole(hub.repos["org/repo"].files)
 
 

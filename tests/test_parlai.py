@@ -2,8 +2,6 @@
 
 import json
 import shutil
-import subprocess
-import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,6 +18,8 @@ from hubconv.model.architecture import Classifier
 from hubconv.options import flag
 from hubconv.source import Source
 from support.corpus import HEADS, Case
+from support.imports import FRAMEWORKS, imported_to_convert
+from support.planting import after
 
 BART, PARTIAL = Case("fairseq-bart-args-fp16"), Case("fairseq-bart-cfg")
 PLAIN, PRENORM = Case("fairseq-transformer-sinusoidal"), Case("fairseq-prenorm-model-parallel")
@@ -60,11 +60,6 @@ def state(folder="out"):
     return torch.load(Path(folder, "model"), weights_only=True)["model"]
 
 
-def changing(patch, owner, name, change):
-    original = getattr(owner, name)
-    patch.setattr(owner, name, lambda *arguments, **keywords: change(original(*arguments, **keywords)))
-
-
 def with_stacks(model, **changes):
     stacks = {name: replace(stack, **changes.get(name, {})) for name, stack in model.architecture.stacks.items()}
     return replace(model, architecture=replace(model.architecture, **stacks))
@@ -93,11 +88,7 @@ def test_weights_keep_their_dtype_and_the_embedding_is_stored_once():
 
 def test_converting_again_gives_the_same_bytes_without_a_framework():
     PLAIN.convert("one", to="parlai")
-    script = (
-        f"import sys, hubconv; hubconv.convert('fairseq', source={str(PLAIN.source)!r}, to='parlai', out='other', "
-        "no_verify=True); assert not {'torch', 'transformers'} & sys.modules.keys()"
-    )
-    subprocess.run([sys.executable, "-c", script], check=True)
+    assert not imported_to_convert("fairseq", PLAIN.source, out="other", to="parlai") & FRAMEWORKS
     assert all(Path("one", name).read_bytes() == Path("other", name).read_bytes() for name in FILES)
 
 
@@ -227,7 +218,7 @@ def test_each_stack_stays_within_its_own_positions(monkeypatch):
         table = model.weights[slot][: architecture.slots()[slot][0]]
         return replace(model, architecture=architecture, weights={**model.weights, slot: table})
 
-    changing(monkeypatch, read, "read", shortened)
+    after(monkeypatch, read, "read", shortened)
     BART.convert("out", to="parlai", no_verify=True)
     assert opt().items() >= {"n_positions": 64, "text_truncate": 64, "label_truncate": 19}.items()
     assert state()["decoder.position_embeddings.weight"].any(1).tolist() == [True] * 20 + [False] * 44
@@ -239,7 +230,7 @@ def test_a_classifier_is_left_out_and_listed(monkeypatch):
         ones = {slot: Tensor.filled(shape, model.dtype, 1) for slot, shape in architecture.slots().items()}
         return replace(model, architecture=architecture, weights=ones | dict(model.weights))
 
-    changing(monkeypatch, read, "read", classifying)
+    after(monkeypatch, read, "read", classifying)
     report = BART.convert("out", to="parlai").report
     assert sum(item.name.startswith("classifier.") for item in report.dropped) == 4
     assert any(drift.kind == "heads" and "classifier of 2 labels" in drift.description for drift in report.drift)

@@ -7,11 +7,12 @@ import pytest
 
 from hubconv.formats.parlai import names, write
 from hubconv.formats.parlai.dictionary import Dictionary
-from test_parlai import BART, PARTIAL, PLAIN, PRENORM, changing
+from support.planting import after
+from test_parlai import BART, PARTIAL, PLAIN, PRENORM
 
 
 def in_opt(**changes):
-    return lambda patch: changing(patch, write, "opt", lambda opt: opt | changes)
+    return lambda patch: after(patch, write, "opt", lambda opt: opt | changes)
 
 
 def in_rows(changes):
@@ -20,7 +21,7 @@ def in_rows(changes):
         rows[list(changes)] = list(changes.values())
         return replace(dictionary, rows=rows)
 
-    return lambda patch: changing(patch, Dictionary, "of", planted)
+    return lambda patch: after(patch, Dictionary, "of", planted)
 
 
 def positions_from_row_zero(patch):
@@ -44,7 +45,7 @@ def swapped_decoder_norms(patch):
         one, other = ("norm2", "norm3") if "norm2" in row.name else ("norm3", "norm2")
         return row._replace(name=row.name.replace(one, other)) if row.name.startswith("decoder") else row
 
-    changing(patch, names, "table", lambda table: list(map(planted, table)))
+    after(patch, names, "table", lambda table: list(map(planted, table)))
 
 
 def sorted_bpe(patch):
@@ -52,7 +53,7 @@ def sorted_bpe(patch):
         tokens = sorted(json.loads(files["model.dict-vocab.json"]))
         return files | {"model.dict-vocab.json": json.dumps({token: i for i, token in enumerate(tokens)}).encode()}
 
-    changing(patch, Dictionary, "files", planted)
+    after(patch, Dictionary, "files", planted)
 
 
 FAULTS = {

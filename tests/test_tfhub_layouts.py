@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from safetensors.torch import load_file
 
 import hubconv
 from support import loading, tfhub
+from support.imports import FRAMEWORKS, imported_to_convert
 from support.tfhub import CHECKPOINT, FLAT, GROUPS, KERAS, MODULE, config_of, convert, refusal
 
 
@@ -203,9 +203,4 @@ def test_without_tensorflow_only_running_a_graph_is_refused(cli, monkeypatch):
 
 
 def test_converting_alone_imports_no_framework():
-    program = (
-        "import sys, hubconv; hubconv.convert('tfhub-albert', source=sys.argv[1], out='out', no_verify=True);"
-        "print(*{'tensorflow', 'torch', 'transformers', 'ml_dtypes'} & {*sys.modules})"
-    )
-    done = subprocess.run([sys.executable, "-c", program, GROUPS.source], capture_output=True, text=True)
-    assert (done.returncode, done.stdout) == (0, "\n"), done.stderr
+    assert not imported_to_convert("tfhub-albert", GROUPS.source) & FRAMEWORKS

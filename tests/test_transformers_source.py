@@ -3,8 +3,6 @@
 import json
 import os
 import shutil
-import subprocess
-import sys
 from contextlib import suppress
 from dataclasses import replace
 from itertools import product
@@ -20,6 +18,7 @@ from hubconv.formats.source_card import inherited_metadata
 from hubconv.formats.transformers import read, read_encoder, read_seq2seq
 from hubconv.source import Source
 from support.corpus import HEADS, Case, cases
+from support.imports import FRAMEWORKS, imported_to_convert
 from support.planting import after
 
 BART, LEGACY = Case("hf-bart-safetensors"), Case("hf-bart-legacy-bin")
@@ -180,11 +179,7 @@ def test_transformers_sees_no_setting_that_names_code_or_other_files(bart):
 
 def test_only_one_set_of_weights_is_used_and_no_framework_is_imported(bart):
     (bart / "pytorch_model.bin").write_text("not read")
-    script = (
-        "import hubconv, sys; hubconv.convert('auto', source='bart', out='out', no_verify=True); print(*sys.modules)"
-    )
-    modules = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True).stdout.split()
-    assert not {"torch", "transformers"} & set(modules)
+    assert not imported_to_convert("auto", "bart") & FRAMEWORKS
     assert "pytorch_model.bin" not in [item["name"] for item in written("provenance.json")["inputs"]]
 
 

@@ -6,6 +6,7 @@ from typing import get_args
 
 from hubconv.formats import recipes
 from hubconv.manifest import Model
+from hubconv.prefetch import TOKENIZER_JSON
 from hubconv.pull import repository, services, web
 from hubconv.pull.address import file_name, is_address
 from hubconv.pull.download import version_at
@@ -16,13 +17,7 @@ from hubconv.release.provenance import Provenance
 from hubconv.source import FileOption, Input, Source
 
 _SMALL = 10**7  # the Hub lists no SHA-256 for such a file, so it is downloaded
-_TOKENIZER_FILES = {
-    "tokenizer.json",
-    "tokenizer_config.json",
-    "added_tokens.json",
-    "special_tokens_map.json",
-    "vocab.txt",
-}
+_TOKENIZER_FILES = {*TOKENIZER_JSON, "vocab.txt"}
 
 
 def read_the_same(model: Model, provenance: Provenance) -> bool:

@@ -4,9 +4,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from hubconv.hub.pushed import Pushed
 from hubconv.verification.report import Report
 
 Status = Literal["published", "proposed", "up to date", "verified", "failed"]  # a dry run ends at `verified`
+
+
+def status_of(pushed: Pushed) -> Status:
+    if not pushed.added and not pushed.deleted:
+        return "up to date"
+    return "proposed" if pushed.pull_request else "published"
 
 
 @dataclass(frozen=True)

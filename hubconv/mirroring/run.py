@@ -9,11 +9,12 @@ from typing import Unpack
 
 from hubconv.errors import HubconvError, explaining_os_errors
 from hubconv.manifest import MANIFEST, Model, read, selected, title
+from hubconv.mirroring.cluster import Cluster
 from hubconv.mirroring.freshness import Stale
 from hubconv.mirroring.outcomes import Due, Mirrored, Outcome, Plan
 from hubconv.mirroring.scratch import Scratch, remove_downloads, remove_release
 from hubconv.mirroring.task import Task, failure, look, publish
-from hubconv.mirroring.workers import Cluster, Processes, Workers
+from hubconv.mirroring.workers import Processes, Workers
 from hubconv.options import Location, MirrorOptions, checked
 from hubconv.progress import log, step
 from hubconv.pull.cache import in_use

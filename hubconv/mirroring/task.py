@@ -10,7 +10,7 @@ from typing import NamedTuple
 from hubconv.errors import HubconvError, VerificationError, explaining_os_errors
 from hubconv.manifest import Model
 from hubconv.mirroring.freshness import Stale, check
-from hubconv.mirroring.outcomes import Outcome, Status
+from hubconv.mirroring.outcomes import Outcome, status_of
 from hubconv.mirroring.scratch import Scratch
 from hubconv.network import without_secrets
 from hubconv.pipeline import publish_checked
@@ -56,9 +56,7 @@ def _published(model: Model) -> Outcome:
     outcome = Outcome(model.repo, model.revision, "verified", folder=result.folder, report=result.report)
     if not (pushed := result.pushed):
         return outcome
-    is_new = pushed.added or pushed.deleted
-    status: Status = "up to date" if not is_new else "proposed" if pushed.pull_request else "published"
-    return replace(outcome, status=status, url=pushed.pull_request or pushed.url, commit=pushed.commit)
+    return replace(outcome, status=status_of(pushed), url=pushed.pull_request or pushed.url, commit=pushed.commit)
 
 
 def _explained(error: BaseException) -> str:

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
+from hubconv.hub.pushed import Pushed
 from hubconv.manifest import title
+from hubconv.mirroring.outcomes import status_of
 from hubconv.release.render import render
 
 # The card's renderer escapes whatever is printed. Code spans also keep GitHub from making links and mentions.
@@ -62,11 +64,10 @@ class Outcome:
         """From the JSON of `publish`, or of any command that failed."""
         if "error" in result:
             return cls(name, "failed", result["error"], result.get("report"))
-        if not (pushed := result["pushed"]):
+        if not result["pushed"]:
             return cls(name, "verified", report=result["report"])
-        is_new, pull = pushed["added"] or pushed["deleted"], pushed["pull_request"]
-        status = "up to date" if not is_new else "proposed" if pull else "published"
-        return cls(name, status, "", result["report"], pushed["commit"], pull or pushed["url"])
+        pushed = Pushed(**result["pushed"])
+        return cls(name, status_of(pushed), "", result["report"], pushed.commit, pushed.pull_request or pushed.url)
 
     @classmethod
     def of_entry(cls, entry: dict[str, Any]) -> "Outcome":
