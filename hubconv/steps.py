@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hubconv.conversion import Conversion
-from hubconv.errors import HubconvError
+from hubconv.errors import HubconvError, needing_room
 from hubconv.hub.pushed import Pushed, check_repo_name
 from hubconv.options import PushOptions
 from hubconv.progress import log
@@ -34,7 +34,7 @@ def destination(repo: str, options: PushOptions, renews: bool = False) -> "Desti
 
 def build(conversion: Conversion, out: Path, statement: Statement, place: Place | None = None) -> Release:
     staging = folders.Staging(out, conversion.source.paths())
-    with staging.locked():
+    with needing_room(f"{out} cannot be written", "Make room, or name another --out."), staging.locked():
         staging.earlier_release()  # refuses before the work, and is read again after it
         digests = conversion.write(staging.release)
         report = conversion.verify(staging.release, digests, staging.scratch)

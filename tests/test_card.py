@@ -122,6 +122,12 @@ def test_a_card_that_cannot_be_taken_apart_is_left_alone(release, cli):
     assert text_of(release) == broken
 
 
+def test_front_matter_whose_aliases_multiply_is_refused(release, cli):
+    levels = "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
+    (release / "README.md").write_text(f"---\na0: &a0 [1]\n{levels}---\n")
+    assert "more values than the limit" in cli("card", release).err
+
+
 @pytest.mark.skipif(not shutil.which("bash"), reason="runs the card's command in bash")
 @pytest.mark.parametrize("name", ["a`b|c *d* [e](f) <img> $(touch x).nemo", "a\n```\n<!-- hubconv:end -->\n# b.nemo"])
 def test_a_file_name_stays_text(name, released):

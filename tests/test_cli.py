@@ -66,6 +66,7 @@ def test_the_traceback_is_for_debugging_only(cli, monkeypatch):
     "words",
     [
         ["convert", "nemo-bert"],
+        ["convert", "nemo-bert", "--out", "out", "--from"],
         ["convert", "nemo-brt", "--out", "out"],
         ["publish", "nemo-bert", "no-namespace"],
         ["publish", "nemo-bert", "org/repo", "--no-verify"],
@@ -93,6 +94,11 @@ def test_help_shows_every_option_and_no_upstream_spelling(cli, monkeypatch):
     assert [key for key in options.declared(options.PublishOptions) if options.flag(key) not in shown] == []
     assert "--input_name_or_path" not in shown
     assert cli("--version").out == f"hubconv {hubconv.__version__}\n"
+
+
+def test_a_value_may_start_with_a_dash(cli):
+    shutil.copy(HEADS.source, "-a.nemo")
+    assert cli("convert", "nemo-bert", "--from=-a.nemo", "--out", "--json", "--no-verify", "--quiet").out == "--json\n"
 
 
 def test_the_upstream_scripts_spellings_work(cli):

@@ -104,7 +104,7 @@ def _argument(argument: Argument) -> click.Parameter:
 def _option(key: str, option: Option) -> click.Parameter:
     return click.Option(
         [flag(key), key],
-        is_flag=not option.metavar,
+        is_flag=None if option.metavar else True,  # with False, click takes the value for optional
         multiple=option.repeats,
         help=option.help,
         shell_complete=_offers(TARGETS if key == "to" else option.choices, option.is_file or key == "source"),

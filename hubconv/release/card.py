@@ -7,6 +7,7 @@ from typing import Any
 
 import yaml
 
+from hubconv.containers import yaml_file
 from hubconv.errors import HubconvError, parsing
 from hubconv.formats.plan import Usage
 from hubconv.progress import log
@@ -33,7 +34,7 @@ class Card:
         with parsing("README.md", "a model card with YAML front matter"):
             text = content.decode("utf-8-sig").replace("\r\n", "\n")
             front = _FRONT_MATTER.match(text)
-            metadata = {**(yaml.safe_load(front[1]) or {})} if front else {}
+            metadata = {**(yaml_file.parse(front[1]) or {})} if front else {}
         ours = _generated(usage) if usage else {"library_name": metadata.get("library_name"), "tags": []}
         metadata["tags"] = [tag for tag in _list(metadata.get("tags")) if tag not in ours["tags"]] or None
         metadata = {key: value for key, value in metadata.items() if value not in (None, ours.get(key))}
