@@ -5,7 +5,7 @@ import torch
 import transformers
 from safetensors.torch import load_file, save_file
 
-from hubconv.formats import maths
+from hubconv.formats import blocks
 from hubconv.formats.transformers.run.on_disk import Matrix, matrices_on_disk
 
 pytestmark = pytest.mark.filterwarnings("ignore:The given NumPy array is not writable")
@@ -18,6 +18,12 @@ MODELS = {
     "qwen3": ("qwen3", LLAMA),
     "gpt2": ("gpt2", SIZES),
 }
+
+
+@pytest.fixture(autouse=True)
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(blocks, "_VALUES_AT_ONCE", 300)
+    monkeypatch.setattr(blocks, "_MAPPED_AT_ONCE", 1100)
 
 
 def saved(folder, name, dtype):
@@ -41,8 +47,7 @@ def loaded(folder):
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
 @pytest.mark.parametrize("name", MODELS)
-def test_it_computes_what_the_whole_model_does(tmp_path, monkeypatch, name, dtype):
-    monkeypatch.setattr(maths, "_VALUES_AT_ONCE", 700)
+def test_it_computes_what_the_whole_model_does(tmp_path, name, dtype):
     saved(tmp_path, name, dtype)
     whole, model = transformers.AutoModelForCausalLM.from_pretrained(tmp_path, dtype=torch.float32), loaded(tmp_path)
     assert all(isinstance(weight, Matrix) == (weight.ndim == 2) for weight in model.parameters())
@@ -53,8 +58,7 @@ def test_it_computes_what_the_whole_model_does(tmp_path, monkeypatch, name, dtyp
 
 
 @pytest.mark.parametrize("change", [0, 1])
-def test_a_second_copy_is_tied_only_if_it_is_equal(tmp_path, monkeypatch, change):
-    monkeypatch.setattr(maths, "_VALUES_AT_ONCE", 700)
+def test_a_second_copy_is_tied_only_if_it_is_equal(tmp_path, change):
     tensors = saved(tmp_path, "tied", torch.bfloat16)
     tensors["lm_head.weight"] = tensors["model.embed_tokens.weight"].clone()
     tensors["lm_head.weight"][-1, -1] += change

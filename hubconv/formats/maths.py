@@ -4,42 +4,53 @@ import math
 
 import numpy as np
 
-from hubconv.containers.tensor import Array, Tensor
-
-_VALUES_AT_ONCE = 2**22
-
-
-def row_blocks(tensor: Tensor) -> list[slice]:
-    """Its rows, in blocks that take little memory in float32."""
-    step = max(1, _VALUES_AT_ONCE // max(1, math.prod(tensor.shape[1:])))
-    return [slice(start, start + step) for start in range(0, tensor.shape[0], step)]
+from hubconv.containers.tensor import Array, Tensor, is_finite
+from hubconv.formats.blocks import for_each, large_blocks, one_blas_thread, row_blocks
 
 
 def linear(x: Array, weight: Tensor, bias: Tensor | None = None) -> Array:
-    """For a weight of shape (out, in), which is never loaded whole."""
+    """For a weight of shape (out, in)."""
     flat = x.reshape(-1, x.shape[-1])
     y = np.empty((len(flat), weight.shape[0]), np.float32)
-    for rows in row_blocks(weight):
-        np.matmul(flat, weight[rows].floats().T, out=y[:, rows])
+    for_each(lambda rows, block: np.matmul(flat, _widened(block).T, out=y[:, rows]), row_blocks(weight, len(flat)))
     if bias is not None:
         y += bias.floats()
     return y.reshape(*x.shape[:-1], -1)
 
 
+def product(x: Array, kernel: Tensor, bias: Tensor) -> Array:
+    """For a weight of shape (in, out), each block of which adds its share."""
+    shares = (linear(x[..., rows], block.transpose()) for rows, block in large_blocks(kernel))
+    result: Array = sum(shares, bias.floats())
+    return result
+
+
 def lookup(table: Tensor, ids: Array) -> Array:
-    """The table's rows, a block at a time, since the system maps far more than the row that is read."""
-    if not 0 <= ids.min() <= ids.max() < table.shape[0]:
+    if not ((ids >= 0) & (ids < table.shape[0])).all():
         raise IndexError(f"an id is outside a table of {table.shape[0]} rows")
     found = np.empty((*ids.shape, *table.shape[1:]), np.float32)
-    for rows in row_blocks(table):
+    for rows, block in large_blocks(table):
         if (inside := (rows.start <= ids) & (ids < rows.stop)).any():
-            found[inside] = table[rows].take(ids[inside] - rows.start).floats()
+            found[inside] = _widened(block.take(ids[inside] - rows.start))
     return found
 
 
+def _widened(block: Tensor) -> Array:
+    """numpy widens float16 a value at a time. Moving its bits and scaling them is as exact, and four times as fast."""
+    if block.dtype != "float16" or not is_finite(halves := block.load(), block.dtype):
+        return block.floats()
+    bits = np.left_shift(halves.view(np.int16), 13, dtype=np.int32)
+    bits &= ~0x70000000  # the copies of the sign
+    values: Array = bits.view(np.float32)
+    values *= 2.0**112  # the difference between the exponents' offsets
+    return values
+
+
 def layer_norm(x: Array, gain: Array, bias: Array, epsilon: float) -> Array:
-    centred = x - x.mean(-1, keepdims=True)
-    result: Array = centred / np.sqrt(np.square(centred).mean(-1, keepdims=True) + epsilon) * gain + bias
+    result: Array = x - x.mean(-1, keepdims=True)
+    result /= np.sqrt(np.square(result).mean(-1, keepdims=True) + epsilon)
+    result *= gain
+    result += bias
     return result
 
 
@@ -48,11 +59,12 @@ def attention(query: Array, key: Array, value: Array, mask: Array, causal: bool 
 
     The mask says which keys are looked at, for each text or for each of its queries.
     """
-    scores = query.transpose(0, 2, 1, 3) @ key.transpose(0, 2, 3, 1) / math.sqrt(query.shape[-1])
     visible = mask.reshape(len(mask), 1, -1, mask.shape[-1]) & (np.tri(query.shape[1], dtype=bool) if causal else True)
-    scores = np.where(visible, scores, -np.inf)
-    weights = np.exp(scores - scores.max(-1, keepdims=True))
-    mixed: Array = weights / weights.sum(-1, keepdims=True) @ value.transpose(0, 2, 1, 3)
+    with one_blas_thread():
+        scores = query.transpose(0, 2, 1, 3) @ key.transpose(0, 2, 3, 1) / math.sqrt(query.shape[-1])
+        scores = np.where(visible, scores, -np.inf)
+        weights = np.exp(scores - scores.max(-1, keepdims=True))
+        mixed: Array = weights / weights.sum(-1, keepdims=True) @ value.transpose(0, 2, 1, 3)
     return mixed.transpose(0, 2, 1, 3).reshape(*query.shape[:2], -1)
 
 

@@ -1,5 +1,6 @@
 """A temporary folder of chosen files, for a runner that can only be given a folder."""
 
+import os
 import tempfile
 from pathlib import Path
 
@@ -10,11 +11,12 @@ from hubconv.source import Source
 
 def scratch_folder(source: Source, files: dict[str, Blob | Stream]) -> Path:
     """Whole files on disk are linked, not copied. The folder lasts as long as the source is open."""
-    folder = Path(source.closing.enter_context(tempfile.TemporaryDirectory()))
+    folder = Path(source.closing.enter_context(tempfile.TemporaryDirectory(prefix="hubconv-")))
     for name, content in files.items():
         (path := folder / name).parent.mkdir(exist_ok=True)
-        if isinstance(content, Blob) and isinstance(content.file, Path) and content.size == content.file.stat().st_size:
-            path.symlink_to(content.file.absolute())
+        whole = content.file if isinstance(content, Blob) and os.name != "nt" else None  # Windows restricts links
+        if isinstance(whole, Path) and content.size == whole.stat().st_size:
+            path.symlink_to(whole.absolute())
         else:
             with path.open("wb") as file:
                 file.writelines(content.blocks())

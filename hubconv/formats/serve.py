@@ -15,18 +15,23 @@ def serve(name: str) -> None:
     module, runner = import_module(f"hubconv.formats.{name}"), None
     gc.freeze()
     gc.enable()
+    outputs: Iterator[object] = iter(())
     while calls.peek(1):
         method, arguments = pickle.load(calls)
         failure = result = None
+        outputs = outputs if method == "next" else iter(())
         try:
             if method == "open":
                 runner = module.open_release(*arguments)
             elif method == "close":
                 runner = None
                 gc.collect()
+            elif method == "run" and runner:
+                outputs = iter(runner.run(*arguments))
+            elif method == "next":
+                result = next(outputs, None)
             else:
                 result = getattr(runner, method)(*arguments)
-                result = list(result) if isinstance(result, Iterator) else result
         except Exception as error:
             failure, result = " ".join(f"{type(error).__name__}: {error}".split())[:400], None
         pickle.dump((failure, result), replies, protocol=5)

@@ -24,6 +24,8 @@ if TYPE_CHECKING:  # a worker starts before numpy is imported
 
 # It reads one local folder, and has no business on the network.
 _ENVIRONMENT = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_PROGRESS_BARS": "1", "TRANSFORMERS_VERBOSITY": "error"}
+# Its idle threads sleep. By default they spin, on the cores that the other side needs.
+_ENVIRONMENT |= {"OMP_WAIT_POLICY": "passive"}
 
 
 class RunnerError(Exception):
@@ -73,8 +75,11 @@ class Worker:
     def embed(self, batch: Batch) -> Array:
         return cast("Array", self._call("embed", batch))
 
-    def run(self, batch: Batch) -> list[Output]:
-        return cast("list[Output]", self._call("run", batch))
+    def run(self, batch: Batch) -> Iterator[Output]:
+        """One output at a time, until any other call."""
+        self._call("run", batch)
+        while output := self._call("next"):
+            yield output
 
     def generate(self, ids: list[int], steps: int) -> list[int]:
         return cast("list[int]", self._call("generate", ids, steps))

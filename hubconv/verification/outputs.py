@@ -1,28 +1,38 @@
 """The `outputs` check: both sides run the same batches, with ids matched by token."""
 
 import math
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from hubconv.containers.tensor import Array
+from hubconv.containers.tensor import Array, Tensor
 from hubconv.formats.runner import Batch, Output, Profile, Runner
+from hubconv.formats.spill import Spill
 from hubconv.verification import probes
 from hubconv.verification.matching import Matching
 from hubconv.verification.report import Check, Measurement
 
 Errors = dict[str, float]  # by output, in the order of the forward pass
 BY_TOKEN = ("logits", "mlm_logits")  # outputs with a column for each token
+_VALUES_AT_ONCE = 2**16  # which stay in the processor's cache
 
 
-def error(wanted: Array, found: Array | None, mask: Array | None = None) -> float:
+def error(wanted: Array, found: Array | None, mask: Array | None = None, by_token: Matching | None = None) -> float:
     """The largest difference, divided by the larger of 1 and the largest value. Padding does not count."""
-    if found is None or found.shape != wanted.shape:
+    if found is None or found.shape[:-1] != wanted.shape[:-1] or not (by_token or found.shape == wanted.shape):
         return math.inf
-    if wanted.ndim == 3 and mask is not None:
-        wanted, found = wanted[mask], found[mask]
+    real = np.flatnonzero(mask) if wanted.ndim == 3 and mask is not None else np.arange(math.prod(wanted.shape[:-1]))
+    wanted, found = (array.reshape(-1, *array.shape[-1:] or [1]) for array in (wanted, found))
+    difference, largest = np.float32(0), np.float32(1)
     with np.errstate(all="ignore"):
-        ratio = float(np.abs(wanted - found).max() / max(1, np.abs(wanted).max()))
+        for rows in np.array_split(real, min(len(real), wanted.size // _VALUES_AT_ONCE + 1)):
+            ours, theirs = wanted[rows], found[rows]
+            if by_token:
+                ours, theirs = ours.take(by_token.our_ids, -1), theirs.take(by_token.their_ids, -1)
+            difference = np.maximum(difference, np.abs(ours - theirs).max())
+            largest = np.maximum(largest, np.abs(ours).max())
+        ratio = float(difference / largest)
     return math.inf if math.isnan(ratio) else ratio
 
 
@@ -44,9 +54,21 @@ def judged(name: str, summary: str, errors: Errors, tolerance: float) -> Check:
     return Check.of(name, summary, problems, measurements)
 
 
+class Kept:
+    """The outputs of one run, on disk."""
+
+    def __init__(self, outputs: Iterable[Output]) -> None:
+        spill = Spill()
+        self._versions = [(item.name, item.without, spill.keep(item.values)) for item in outputs]
+
+    def without(self, drift: Collection[str]) -> dict[str, Tensor]:
+        """By name, with the given kinds of drift taken out."""
+        return {name: values for name, without, values in self._versions if without is None or without in drift}
+
+
 def chosen(outputs: Iterable[Output], without: Collection[str]) -> dict[str, Array]:
-    """The outputs by name, with the given kinds of drift taken out."""
-    return {item.name: item.values for item in outputs if item.without is None or item.without in without}
+    """As arrays, which take memory only once they are looked at."""
+    return {name: values.load() for name, values in Kept(outputs).without(without).items()}
 
 
 class Comparison:
@@ -54,10 +76,10 @@ class Comparison:
 
     def __init__(self, source: Runner, batches: list[Batch], left_out: Collection[str], drift: Collection[str]) -> None:
         self._source, self._left_out, self._drift = source, left_out, drift
-        self.results = [(batch, list(source.run(batch))) for batch in batches]
+        self.results = [(batch, Kept(source.run(batch))) for batch in batches]
         if "encoder" in drift:  # the target has none, and is given the source's output
             self.results = [
-                (batch._replace(encoded=chosen(outputs, ())["encoder_last_hidden_state"]), outputs)
+                (batch._replace(encoded=np.array(outputs.without(())["encoder_last_hidden_state"].load())), outputs)
                 for batch, outputs in self.results
             ]
 
@@ -69,16 +91,17 @@ class Comparison:
             errors["decoder embeddings"] = max(self._embedding_errors(target, matching.decoder, is_decoder=True))
         return errors
 
-    def run(self, target: Runner, matching: Matching) -> list[dict[str, Array]]:
-        return [chosen(target.run(matching.batch(batch)), ()) for batch, _ in self.results]
+    def run(self, target: Runner, matching: Matching) -> list[Kept]:
+        return [Kept(target.run(matching.batch(batch))) for batch, _ in self.results]
 
-    def errors(self, found: list[dict[str, Array]], matching: Matching, without: Collection[str]) -> Errors:
-        columns, errors = matching.decoder or matching, Errors()
-        for (batch, outputs), theirs in zip(self.results, found, strict=True):
-            ours, theirs = _by_token(chosen(outputs, without), columns.our_ids), _by_token(theirs, columns.their_ids)
+    def errors(self, found: list[Kept], matching: Matching, without: Collection[str]) -> Errors:
+        errors = Errors()
+        for (batch, outputs), others in zip(self.results, found, strict=True):
+            ours, theirs = outputs.without(without), others.without(())
             for name in (name for name in ours if name not in self._left_out):
-                mask = unpadded(name, batch, matching.ours)
-                errors[name] = max(errors.get(name, 0), error(ours[name], theirs.get(name), mask))
+                mask, other = unpadded(name, batch, matching.ours), theirs[name].load() if name in theirs else None
+                by_token = (matching.decoder or matching) if name in BY_TOKEN else None
+                errors[name] = max(errors.get(name, 0), error(ours[name].load(), other, mask, by_token))
         return errors
 
     def _embedding_errors(self, target: Runner, matching: Matching, is_decoder: bool) -> Iterator[float]:
@@ -90,12 +113,10 @@ class Comparison:
         extra = matching.extra[matching.extra < matching.theirs.rows]
         ours = np.concatenate([matching.our_ids[real], np.full(len(extra), matching.unknown)])
         theirs = np.concatenate([matching.their_ids[real], extra])
-        for indices, types in probes.covering(len(ours), matching.ours, with_pairs="pairs" not in self._drift):
-            mask = np.ones(indices.shape, bool)
-            sides = ((ours[indices], types), (theirs[indices], matching.token_types(types)))
-            mine, other = (Batch(ids, mask, kinds, ids if is_decoder else None) for ids, kinds in sides)
-            yield error(self._source.embed(mine), target.embed(other))
-
-
-def _by_token(outputs: Mapping[str, Array], columns: Array) -> dict[str, Array]:
-    return {name: array.take(columns, -1) if name in BY_TOKEN else array for name, array in outputs.items()}
+        with ThreadPoolExecutor(1) as waiter:  # for the worker, while the source computes
+            for indices, types in probes.covering(len(ours), matching.ours, with_pairs="pairs" not in self._drift):
+                mask = np.ones(indices.shape, bool)
+                sides = ((ours[indices], types), (theirs[indices], matching.token_types(types)))
+                mine, other = (Batch(ids, mask, kinds, ids if is_decoder else None) for ids, kinds in sides)
+                found = waiter.submit(target.embed, other)
+                yield error(self._source.embed(mine), found.result())

@@ -99,12 +99,12 @@ class Transformer:
         for index, state in enumerate(self._states):
             table = state[f"{side}embed_tokens.weight"]
             mine = ids // table.shape[0] == index
-            x[mine] = table.take(ids[mine] % table.shape[0]).floats()
+            x[mine] = maths.lookup(table, ids[mine] % table.shape[0])
         if not self._saved.get("no_scale_embedding", self._saved.is_roberta or self._saved.arch.startswith("bart")):
             x *= math.sqrt(width)
         positions = np.cumsum(ids != _PAD, axis=1) * (ids != _PAD) + _PAD
         if learned := self._first.get(f"{side}embed_positions.weight"):
-            x += learned.take(positions).floats()
+            x += maths.lookup(learned, positions)
         else:
             half = width // 2
             decay = np.float32(math.log(10000) / (half - 1)) * np.arange(half, dtype=np.float32)

@@ -47,7 +47,7 @@ class Bert:
             "token_type_embed": batch.token_types,
             "token_pos_embed._embed": np.arange(batch.ids.shape[1]),
         }
-        words, types, positions = (self._parameters[f"{name}.weight"].take(at).floats() for name, at in rows.items())
+        words, types, positions = (maths.lookup(self._parameters[f"{name}.weight"], at) for name, at in rows.items())
         return self._norm(words + types + positions, "embed_layer_norm")
 
     def run(self, batch: Batch) -> Iterator[Output]:

@@ -74,9 +74,10 @@ class Loaded:
 
     def tensor(self, path: str, *shape: int) -> Tensor:
         try:
-            return self._tensors[path].reshape(*shape)
+            reshaped = self._tensors[path].reshape(*shape)
         except (KeyError, ValueError):
             raise ValueError(f"the engine would refuse {path}: it is missing, or not of the shape {shape}") from None
+        return Tensor.viewed(shape, reshaped.dtype, reshaped.load)
 
     def _read_hdf5(self, file: Blob) -> None:
         for path, tensor in hdf5.load(file).items():

@@ -7,6 +7,7 @@ import numpy as np
 
 from hubconv.containers.tensor import Array, Tensor
 from hubconv.formats import maths
+from hubconv.formats.blocks import large_blocks
 from hubconv.formats.lightseq.run.loader import Loaded
 from hubconv.formats.runner import Constants
 
@@ -56,18 +57,22 @@ class Network:
     def logits(self, decoded: Array) -> Array:
         scale = 1 if self.file.conf["no_scale_embedding"] else 1 / math.sqrt(self.file.width)
         bias = self.file.tensor(f"{TARGET}shared_bias", self.file.vocabulary(TARGET))
-        return maths.linear(decoded * scale, self._tokens(TARGET), bias)
+        return maths.product(decoded * scale, self._tokens(TARGET), bias)
 
     def _tokens(self, group: str) -> Tensor:
-        """With a row for each token."""
-        path, rows, width = f"{group}token_embedding", self.file.vocabulary(group), self.file.width
-        return (
-            self.file.tensor(path, rows, width) if group == SOURCE else self.file.tensor(path, width, rows).transpose()
-        )
+        """The target's has a column for each token."""
+        shape = (self.file.vocabulary(group), self.file.width)
+        return self.file.tensor(f"{group}token_embedding", *(shape if group == SOURCE else shape[::-1]))
 
     def _look_up(self, group: str, ids: Array) -> Array:
-        positions = self.file.tensor(f"{group}position_embedding", self.file.max_step, self.file.width)
-        return self._tokens(group).take(ids).floats() + positions.take(np.arange(ids.shape[1])).floats()
+        table, positions = self._tokens(group), f"{group}position_embedding"
+        if group == SOURCE:
+            x = maths.lookup(table, ids)
+        else:
+            x = np.concatenate(
+                [np.moveaxis(block.floats().take(ids, 1), 0, -1) for _, block in large_blocks(table)], -1
+            )
+        return x + self.file.tensor(positions, self.file.max_step, self.file.width)[: ids.shape[1]].floats()
 
     def _open(self, prefix: str, x: Array) -> tuple[Array, Array]:
         """A sublayer's input, and its residual."""
@@ -93,5 +98,5 @@ class Network:
         return self._affine(kernel, x, widths * self.file.width)
 
     def _affine(self, kernel: str, x: Array, outputs: int) -> Array:
-        weight = self.file.tensor(kernel, x.shape[-1], outputs).transpose()
-        return maths.linear(x, weight, self.file.tensor(kernel.replace("kernel", "bias"), outputs))
+        weight = self.file.tensor(kernel, x.shape[-1], outputs)
+        return maths.product(x, weight, self.file.tensor(kernel.replace("kernel", "bias"), outputs))

@@ -27,11 +27,11 @@ class Network:
         self._embeddings = state["decoder.embeddings.weight"]
 
     def embed(self, side: str, ids: Array, mask: Array) -> Array:
-        x = self._embeddings.take(ids).floats()
+        x = maths.lookup(self._embeddings, ids)
         if self._opt.get("embeddings_scale", side == "decoder"):
             x = x * math.sqrt(self._opt["embedding_size"])
         positions = np.maximum(mask.cumsum(1) - 1, 0) if side == "encoder" else np.arange(ids.shape[1])
-        x = x + self._state[f"{side}.position_embeddings.weight"].take(positions).floats()
+        x = x + maths.lookup(self._state[f"{side}.position_embeddings.weight"], positions)
         return self._norm(f"{side}.norm_embeddings", x) if self._variant == "bart" else x
 
     def encode(self, ids: Array, mask: Array) -> tuple[list[Array], Array]:

@@ -43,7 +43,7 @@ class Reference:
         return [self._text.encode(text, pair) for text, pair in texts]
 
     def embed(self, batch: Batch) -> Array:
-        x = self._words.take(batch.ids).floats() + self._types.take(batch.token_types).floats()
+        x = maths.lookup(self._words, batch.ids) + self._types.take(batch.token_types).floats()
         x += self._positions[: batch.ids.shape[1]].floats()
         return self._norm(x, "(embeddings|embedding_postprocessor)/(LayerNorm|layer_norm)")
 

@@ -5,11 +5,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from importlib.util import find_spec
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
+from hubconv.containers.stream import Stream
 from hubconv.errors import HubconvError
 from hubconv.formats.runner import Batch, Output, Profile, Runner
+from hubconv.formats.scratch import scratch_folder
 from hubconv.formats.tfhub.run import harmless
 from hubconv.formats.tfhub.run.reference import Reference
 from hubconv.formats.tfhub.run.saved import Saved
@@ -21,7 +21,7 @@ class Supervised(Reference):
     """What the graph does not offer is still computed in numpy: the embeddings alone, and a head with no signature."""
 
     def __init__(self, source: Source, saved: Saved) -> None:
-        self._name, self._closing = saved.files.tree.name, source.closing
+        self._name, self._source = saved.files.tree.name, source
         self._graph = harmless.checked(saved.meta, f"The graph of {self._name}")
         if not find_spec("tensorflow"):
             raise HubconvError(
@@ -29,7 +29,7 @@ class Supervised(Reference):
                 "Install it with: pip install 'hubconv[tf]'\n"
                 "`hubconv convert --no-verify` works without it, but its result cannot be pushed."
             )
-        self._worker = self._closing.enter_context(worker_for("tfhub.run.framework"))
+        self._worker = source.closing.enter_context(worker_for("tfhub.run.framework"))
         super().__init__(source, saved)
 
     def profile(self) -> Profile:
@@ -43,15 +43,13 @@ class Supervised(Reference):
     @cached_property
     def _loaded(self) -> Runner:
         """The copy has only what loading needs, under names that the source has no say in."""
-        folder = Path(self._closing.enter_context(TemporaryDirectory(prefix="hubconv-")))
-        (folder / "saved_model.pb").write_bytes(self._graph)
-        (folder / "variables").mkdir()
         bundle = self._saved.files.bundle
         shards = {f"data-{at:05}-of-{len(bundle.shards):05}": blob for at, blob in enumerate(bundle.shards)}
-        for suffix, blob in {"index": bundle.index, **shards}.items():
-            with (folder / "variables" / f"variables.{suffix}").open("xb") as file:
-                file.writelines(blob.blocks())
-        return self._closing.enter_context(self._worker.opened(folder))
+        variables = {
+            f"variables/variables.{suffix}": blob for suffix, blob in {"index": bundle.index, **shards}.items()
+        }
+        folder = scratch_folder(self._source, {"saved_model.pb": Stream.of(self._graph), **variables})
+        return self._source.closing.enter_context(self._worker.opened(folder))
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:

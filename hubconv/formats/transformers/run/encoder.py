@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import torch
 
@@ -45,26 +46,33 @@ class Encoder(Loaded):
         return embedded
 
     def run(self, batch: Batch) -> Iterator[Output]:
-        ids, mask, token_types = (torch.tensor(array).long() for array in batch[:3])
-        outputs: dict[str, Any] = {}
-        for loader, model in self.models.items():
-            base = model.base_model
-            layers = base.encoder.albert_layer_groups if self.config.model_type == "albert" else base.encoder.layer
-            with watching([*layers, base]) as seen:
-                result = model(input_ids=ids, attention_mask=mask, token_type_ids=token_types)
-                found = {f"layer {index}": hidden for index, hidden in enumerate(seen[:-1])}
-                found["last_hidden_state"] = seen[-1]
-                if base.pooler is not None:
-                    is_albert = self.config.model_type == "albert"
-                    pooled = base.pooler_activation(base.pooler(seen[-1][:, 0])) if is_albert else base.pooler(seen[-1])
-                    found["pooler_output"] = pooled
-            heads = dict(zip(_KINDS[loader.removeprefix("AutoModel")], result.to_tuple(), strict=False))
-            outputs = found | heads | outputs
-        if "start_logits" in outputs:
-            outputs["span_logits"] = torch.stack([outputs.pop("start_logits"), outputs.pop("end_logits")], -1)
-        yield from (Output(name, values.numpy()) for name, values in outputs.items())
+        is_albert, stack = self.config.model_type == "albert", self._base.encoder
+        with watching([*(stack.albert_layer_groups if is_albert else stack.layer), self._base]) as seen:
+            heads, last = self._heads(batch), seen[-1]
+            for base in (model.base_model for model in self.models.values() if model.base_model.pooler is not None):
+                pooled = base.pooler_activation(base.pooler(last[:, 0])) if is_albert else base.pooler(last)
+                heads = {"pooler_output": pooled} | heads
+        yield from (Output(f"layer {index}", hidden.numpy()) for index, hidden in enumerate(seen[:-1]))
+        yield from (Output(name, values.numpy()) for name, values in {"last_hidden_state": last, **heads}.items())
         if self._embeds_sentences():
-            yield Output("sentence_embedding", maths.unit_mean(outputs["last_hidden_state"].numpy(), batch.mask))
+            yield Output("sentence_embedding", maths.unit_mean(last.numpy(), batch.mask))
+
+    def _heads(self, batch: Batch) -> dict[str, Any]:
+        """Of every class. All have the same layers, so only the first runs them."""
+        ids, mask, token_types = (torch.tensor(array).long() for array in batch[:3])
+        heads, encoded = dict[str, Any](), list[Any]()
+        for loader, model in self.models.items():
+            stack = model.base_model.encoder
+            with (
+                patch.object(stack, "forward", lambda *_, **__: encoded[0])
+                if encoded
+                else stack.register_forward_hook(lambda module, inputs, output: encoded.append(output))
+            ):
+                result = model(input_ids=ids, attention_mask=mask, token_type_ids=token_types)
+            heads = dict(zip(_KINDS[loader.removeprefix("AutoModel")], result.to_tuple(), strict=False)) | heads
+        if "start_logits" in heads:
+            heads["span_logits"] = torch.stack([heads.pop("start_logits"), heads.pop("end_logits")], -1)
+        return heads
 
     def _embeds_sentences(self) -> bool:
         """Whether the files tell sentence-transformers to take the mean and to normalise it."""

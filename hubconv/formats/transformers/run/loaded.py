@@ -8,7 +8,9 @@ from typing import Any
 import torch
 import transformers
 
+from hubconv.containers.tensor import Tensor
 from hubconv.formats.runner import Encoding, Profile
+from hubconv.formats.spill import Spill
 from hubconv.formats.transformers.run.on_disk import matrices_on_disk
 
 _ROLES = ("pad", "unk", "cls", "sep", "mask", "bos", "eos")
@@ -75,18 +77,31 @@ class Loaded:
         )
 
 
+class Seen(Sequence[Any]):
+    """Hidden states, which are in memory only while they are looked at."""
+
+    def __init__(self, kept: list[Tensor]) -> None:
+        self._kept = kept
+
+    def __len__(self) -> int:
+        return len(self._kept)
+
+    def __getitem__(self, index: int | slice) -> Any:
+        return Seen(self._kept[index]) if isinstance(index, slice) else torch.tensor(self._kept[index].load())
+
+
 @contextmanager
-def watching(modules: Sequence[Any]) -> Iterator[list[Any]]:
+def watching(modules: Sequence[Any]) -> Iterator[Seen]:
     """The first output of each call of these modules, in the order of the calls."""
-    seen: list[Any] = []
+    spill, kept = Spill(), list[Tensor]()
 
     def keep(module: object, inputs: object, output: Any) -> None:
-        seen.append(output if torch.is_tensor(output) else output[0])
+        kept.append(spill.keep((output if torch.is_tensor(output) else output[0]).numpy()))
 
     hooks = [module.register_forward_hook(keep) for module in modules]
     try:
         with torch.inference_mode():
-            yield seen
+            yield Seen(kept)
     finally:
         for hook in hooks:
             hook.remove()

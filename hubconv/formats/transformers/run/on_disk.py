@@ -19,6 +19,7 @@ from hubconv.containers import safetensors
 from hubconv.containers.blob import Blob
 from hubconv.containers.tensor import Tensor
 from hubconv.formats import maths
+from hubconv.formats.blocks import row_blocks
 
 warnings.filterwarnings("ignore", "The given NumPy array is not writable")  # `Matrix` lets nothing write to one
 
@@ -56,16 +57,16 @@ def _floats(tensor: Tensor) -> Any:
 def _linear(x: Any, weight: Matrix, bias: Any = None) -> Any:
     flat = x.reshape(-1, x.shape[-1])
     y = flat.new_empty(len(flat), len(weight))
-    for rows in maths.row_blocks(weight.stored):
-        torch.mm(flat, _floats(weight.stored[rows]).T, out=y[:, rows])
+    for rows, block in row_blocks(weight.stored, len(flat)):
+        torch.mm(flat, _floats(block).T, out=y[:, rows])
     return (y if bias is None else y.add_(bias)).view(*x.shape[:-1], -1)
 
 
 def _addmm(bias: Any, x: Any, weight: Matrix) -> Any:
     """GPT-2's matrices are (in, out)."""
     y = bias.repeat(len(x), 1)
-    for rows in maths.row_blocks(weight.stored):
-        y.addmm_(x[:, rows], _floats(weight.stored[rows]))
+    for rows, block in row_blocks(weight.stored, len(x)):
+        y.addmm_(x[:, rows], _floats(block))
     return y
 
 
@@ -75,7 +76,7 @@ def _embedding(ids: Any, weight: Matrix, **for_training: object) -> Any:
 
 def _equal(one: Matrix, other: Matrix) -> bool:
     """transformers compares two stored matrices before it ties them."""
-    pairs = ((one.stored[rows], other.stored[rows]) for rows in maths.row_blocks(one.stored))
+    pairs = ((block, other.stored[rows]) for rows, block in row_blocks(one.stored))
     return one.shape == other.shape and all(torch.equal(*map(_floats, pair)) for pair in pairs)
 
 
