@@ -18,6 +18,7 @@ class Result:
     seconds: float = 0
     cpu: float = 0
     beside: float | None = None
+    beside_cpu: float | None = None
     limit: float | None = None
     memory: int = 0
     memory_limit: float | None = None
@@ -44,11 +45,11 @@ class Result:
             return f"{self.name:<52} failed: {self.failure}"
         time = f"{self.seconds:6.2f} s (CPU {self.cpu:6.2f})"
         if self.beside:
-            time += f" / {self.beside:6.2f} s = {self.ratio:5.2f}"
+            time += f" / {self.beside:6.2f} s (CPU {self.beside_cpu:6.2f}) = {self.ratio:5.2f}"
         if self.limit:
             time += f" of {self.limit:g}"
         memory = f"{self.memory / 1e6:5.0f}" + (f" of {self.memory_limit / 1e6:.0f}" if self.memory_limit else "")
-        return f"{self.name:<52} {time:<50} {memory + ' MB':<17} {self.verdict}"
+        return f"{self.name:<52} {time:<63} {memory + ' MB':<17} {self.verdict}"
 
 
 def append(path, results):

@@ -44,16 +44,20 @@ def _result(row, runs, failures, about):
     names = {"group": row.group, "size": row.size, "source": row.case.name, "target": row.target, "via": row.via}
     if failure := next((failures[each] for each in (row.ours, *row.beside) if each in failures), None):
         return Result(name=row.name, **names, failure=failure)
-    ours = runs[row.ours]
+    ours, theirs = _summary(runs[row.ours]), max((_summary(runs[each]) for each in row.beside), default=None)
     return Result(
         name=row.name,
         **names,
         source_bytes=about["source_bytes"],
-        rounds=len(ours),
-        seconds=median(run.seconds for run in ours),
-        cpu=median(run.cpu for run in ours),
-        beside=max((median(run.seconds for run in runs[each]) for each in row.beside), default=None),
+        rounds=len(runs[row.ours]),
+        **ours._asdict(),
+        beside=theirs and theirs.seconds,
+        beside_cpu=theirs and theirs.cpu,
         limit=row.limit,
-        memory=max(run.memory for run in ours),
         memory_limit=row.memory and row.memory[0] + row.memory[1] * about["largest_tensor"],
     )
+
+
+def _summary(runs):
+    seconds, cpu, memory = zip(*runs, strict=True)
+    return Usage(median(seconds), median(cpu), max(memory))
