@@ -30,10 +30,11 @@ _COLUMNS = {
 
 
 def write(page, results):
-    judged, picture = [result for result in results if result.shares], page.with_suffix(".svg")
-    picture.write_text(chart.draw([result for group in _TITLES for result in judged if result.group == group]))
-    held = sum(result.verdict == "holds" for result in judged)
-    parts = [f"{held} of the {len(judged)} measured rows that have a target meet it."]
+    # The tiny conversions have a target only for their memory, which they are far from.
+    charted = [result for result in results if result.limit or (result.shares and result.size != "tiny")]
+    picture = page.with_suffix(".svg")
+    picture.write_text(chart.draw([result for group in _TITLES for result in charted if result.group == group]))
+    parts = [f"Of the measured rows, {_count(results, 'time')}, and {_count(results, 'memory')}."]
     if failed := [f"`{result.name}`" for result in results if result.failure]:
         parts.append(f"A command failed in {', '.join(failed)}.")
     parts.append(f"![Each row's time and memory, as a multiple of its target]({picture.name})")
@@ -42,6 +43,11 @@ def write(page, results):
             parts += [f"### {title}", _table(own)]
     before, rest = page.read_text().split(_START)
     page.write_text("\n\n".join([before + _START, *parts, _END + rest.split(_END)[1]]))
+
+
+def _count(results, what):
+    shares = [result.shares[what] for result in results if what in result.shares]
+    return f"{sum(share <= 1 for share in shares)} of {len(shares)} meet their target for {what}"
 
 
 def _table(results):
