@@ -27,7 +27,7 @@ from hubconv.version import CONVERTER, VERSION
 class Conversion:
     def __init__(self, job: Job) -> None:
         self._job, self.source, self._writer = job, job.source, recipes.writer(job.target)
-        source, options = job.source, job.options
+        source, options, self.target = job.source, job.options, job.target
         self._reference = Reference.read(blob) if (blob := source.given("reference")) else None
         reader = recipes.reader(job.recipe.format)
         if (fitting := self._detect(reader)) != job.recipe.name:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Unpack
 
 from hubconv.errors import HubconvError, UsageError, explaining_os_errors
 from hubconv.formats import recipes
-from hubconv.job import started
+from hubconv.job import start_worker, started
 from hubconv.options import (
     VISIBILITY,
     CacheOptions,
@@ -38,7 +38,8 @@ def publish(recipe: str, repo: str, **given: Unpack[PublishOptions]) -> "Result"
     from hubconv.manifest import completed
 
     options, chosen = checked(PublishOptions, given), recipes.recipe_named(recipe)
-    return publish_checked(chosen.name, repo, completed(recipe, repo, options))
+    start_worker(chosen, options := completed(recipe, repo, options))
+    return publish_checked(chosen.name, repo, options)
 
 
 @explaining_os_errors()

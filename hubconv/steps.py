@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -36,7 +37,9 @@ def build(conversion: Conversion, out: Path, statement: Statement, place: Place 
     staging = folders.Staging(out, conversion.source.paths())
     with needing_room(f"{out} cannot be written", "Make room, or name another --out."), staging.locked():
         staging.earlier_release()  # refuses before the work, and is read again after it
-        digests = conversion.write(staging.release)
+        with ThreadPoolExecutor(1) as aside:
+            aside.submit(_load_templates, conversion.target)
+            digests = conversion.write(staging.release)
         report = conversion.verify(staging.release, digests, staging.scratch)
         report.raise_if_failed("Nothing was written or pushed.")
         release = Release(digests, conversion.provenance(), report, Card(conversion.inherited), place=place)
@@ -46,6 +49,13 @@ def build(conversion: Conversion, out: Path, statement: Statement, place: Place 
         folders.write_papers(staging.release, release)
         staging.put_in_place()
     return release
+
+
+def _load_templates(target: str) -> None:
+    """Copying leaves the interpreter idle. A failure here comes again when the card is written."""
+    from hubconv.release.render import compile_templates
+
+    compile_templates(target)
 
 
 def resume(conversion: Conversion, kept: Path, statement: Statement, place: Place) -> Release | None:

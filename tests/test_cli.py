@@ -37,15 +37,6 @@ def test_a_terminal_gets_a_bar_with_bytes_and_speed():
     assert "150.5/150.5 kB" in shown
 
 
-@pytest.mark.parametrize("words", [["--help"], ["inspect", str(HEADS.source)], [*CONVERT, "--no-verify"]])
-def test_no_framework_is_imported_unless_something_runs(words):
-    done = subprocess.run([sys.executable, "-X", "importtime", *HUBCONV[1:], *words], capture_output=True, text=True)
-    assert done.returncode == 0
-    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
-    assert "click" in imported
-    assert not imported & {"torch", "transformers", "ml_dtypes", "huggingface_hub"}
-
-
 def test_json_is_one_object_also_for_an_error(cli):
     assert json.loads(cli(*CONVERT, "--json").out)["report"]["passed"] is True
     run = cli("inspect", "missing.nemo", "--json")

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from hubconv.cli.output import Output, harmless
-from hubconv.cli.privacy import discreet
+from hubconv.cli.output import Output
+from hubconv.cli.privacy import discreet, harmless
 from hubconv.errors import HubconvError
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import click
 
 from hubconv import progress
-from hubconv.cli.privacy import discreet, discreet_logs, discreet_traceback
+from hubconv.cli.privacy import discreet, discreet_logs, discreet_traceback, harmless
 from hubconv.errors import HubconvError, VerificationError
 
 if TYPE_CHECKING:
@@ -97,11 +97,6 @@ def _cache_summary(cache: "Cache") -> str:
     rows = [f"  {item.kind:9}  {progress.human_size(item.size):>8}  {item.name}" for item in cache.items]
     heading = f"Removed {total} from {cache.folder}" if cache.cleared else f"{cache.folder} holds {total}"
     return harmless("\n".join([heading, *rows]))
-
-
-def harmless(text: str) -> str:
-    """Messages quote names from files, which must not reach the terminal as control codes."""
-    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
 
 
 @contextmanager

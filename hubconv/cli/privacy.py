@@ -28,6 +28,11 @@ def discreet(text: str) -> str:
     return re.sub(rf"(?<![\w./-]){re.escape(home)}(?![\w-]|\.\w)", "~", text) if home else text
 
 
+def harmless(text: str) -> str:
+    """Messages quote names from files, which must not reach the terminal as control codes."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+
+
 def discreet_traceback(error: BaseException) -> str:
     """Each file is named from its package down."""
     text = "".join(traceback.format_exception(error))

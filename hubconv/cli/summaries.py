@@ -2,6 +2,7 @@
 
 import click
 
+from hubconv.cli.privacy import harmless
 from hubconv.hub.pushed import Pushed
 from hubconv.progress import human_size, scientific
 from hubconv.results import Inspection, Result
@@ -16,7 +17,7 @@ def brief(result: Result | Report | Inspection) -> str:
 
 def full(result: Result | Report | Inspection) -> str:
     if isinstance(result, Inspection):
-        return _table(_inspection(result))
+        return harmless(_table(_inspection(result)))
     if isinstance(result, Report):
         return _report(result)
     files = _table([(name, human_size(size)) for name, size in result.files.items()], indent="  ")
@@ -41,8 +42,8 @@ def _report(report: Report) -> str:
             worst
             and f"largest error {scientific(worst.error)} in {worst.name}, tolerance {scientific(worst.tolerance)}"
         )
-        rows.append((check.name, f"{verdict}  {figures or (check.problems or [check.summary])[0]}"))
-    rows += [("drift", _drift(drift)) for drift in report.drift]
+        rows.append((check.name, f"{verdict}  {figures or harmless((check.problems or [check.summary])[0])}"))
+    rows += [("drift", harmless(_drift(drift))) for drift in report.drift]
     evidence = f" (evidence: {report.evidence})" if report.evidence else ""
     return f"Verification {'passed' if report.passed else 'failed'}{evidence}\n{_table(rows, indent='  ')}"
 

@@ -12,7 +12,7 @@ from hubconv.containers.archive import is_litter
 from hubconv.containers.blob import BLOCK, Blob
 from hubconv.errors import HubconvError, listing
 from hubconv.release import sums
-from hubconv.release.loadable import is_loaded
+from hubconv.release.loadable import intruders
 from hubconv.release.release import LICENSE, README, SUMS, NotAReleaseError, Release
 
 
@@ -36,10 +36,7 @@ def unlisted(folder: Path, names: Iterable[str]) -> list[str]:
 def damage(folder: Path) -> list[str]:
     """How a release differs from its SHA256SUMS. Other files count only if they could be loaded with it."""
     digests = listed(folder)
-    strangers = filter(is_loaded, unlisted(folder, digests))
-    return sums.mismatches(folder, digests) + [
-        f"{name} is not part of the release, and could be loaded in its place" for name in strangers
-    ]
+    return sums.mismatches(folder, digests) + intruders(unlisted(folder, digests))
 
 
 def intact_release(folder: Path) -> Release:

@@ -8,7 +8,7 @@ from pathlib import Path
 from hubconv.options import Location
 from hubconv.pull.locate import Locator
 from hubconv.release import folder as folders
-from hubconv.release.loadable import is_loaded
+from hubconv.release.loadable import intruders
 from hubconv.release.release import PAPERS, Release
 
 
@@ -40,6 +40,5 @@ def local_copy(location: Location, token: str | None = None) -> Iterator[Copy]:
         found = {name: locator.at(folder / name).sha256 for name in digests if name in names}
         problems = [f"{name} is missing" for name in digests if name not in found]
         problems += [f"{name} has changed" for name in found if found[name] != digests[name]]
-        strangers = [name for name in names if name not in digests and is_loaded(name)]
-        problems += [f"{name} is not part of the release, and could be loaded in its place" for name in strangers]
+        problems += intruders(name for name in names if name not in digests)
         yield Copy(folder, problems, located.needed_credentials)

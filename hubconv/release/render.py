@@ -54,6 +54,11 @@ def _environment() -> SandboxedEnvironment:
     return environment
 
 
+def compile_templates(target: str) -> None:
+    for name in ("card", f"usage-{target}", "verification", "provenance"):
+        _environment().get_template(f"{name}.md.jinja")
+
+
 def check_template(template: str) -> None:
     try:
         _environment().from_string(template)
