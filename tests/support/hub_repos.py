@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import count
 
 _serial = count()
@@ -12,6 +13,12 @@ class Refusal(Exception):
     def __init__(self, status, message, code=None, **body):
         self.status, self.body = status, {"error": message, **body}
         self.headers = {"X-Error-Message": message} | ({"X-Error-Code": code} if code else {})
+
+
+@lru_cache(maxsize=1)
+def sha256_of(content):
+    """The real Hub hashes a large file once, as it arrives, and not again for each listing."""
+    return hashlib.sha256(content).hexdigest()
 
 
 def is_large(path, size):
@@ -71,15 +78,10 @@ class Repo:
         return len(self.pulls)
 
     def entry(self, path, content):
-        found = {
-            "type": "file",
-            "path": path,
-            "size": len(content),
-            "oid": self._id(b"blob %d\0" % len(content) + content),
-        }
+        found = {"type": "file", "path": path, "size": len(content)}
         if not is_large(path, len(content)):
-            return found
-        digest = hashlib.sha256(content).hexdigest()
+            return found | {"oid": self._id(b"blob %d\0" % len(content) + content)}
+        digest = sha256_of(content)
         found["oid"] = self._id(digest.encode())
         if self.xet_v2:
             return found | {"xetHash": XET_HASHES.get(content, digest[::-1])}
