@@ -53,6 +53,7 @@ def parsing(name: str, kind: str, failure: type[HubconvError] = HubconvError) ->
         if isinstance(error, OSError) and error.errno:  # the disk's fault, not the file's
             raise
         detail = " ".join(str(error).split())[:200] or type(error).__name__
+        detail = "it is nested too deep" if isinstance(error, RecursionError) else detail
         raise failure(f"{name} is damaged, cut off, or not {kind} ({detail}).") from error
 
 

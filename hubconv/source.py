@@ -4,7 +4,7 @@ import os
 import posixpath
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import partial
@@ -293,18 +293,18 @@ class Source:
 
 def _walk(root: Path, deep: bool) -> Iterator[str]:
     """Follows links, but none that leads back to a folder on its own way, or to one around that."""
-    ways = {str(root): [root.resolve()]}
-    for count, (folder, subfolders, files) in enumerate(os.walk(root, followlinks=True)):
-        if count > MAX_FOLDERS:
+    pending = [("", [root.resolve()])]  # each folder's name, and where the folders on the way to it really are
+    for prefix, way in pending:
+        if len(pending) > MAX_FOLDERS:
             raise HubconvError(f"{root.name} holds more than {MAX_FOLDERS} folders, which is the limit.")
-        way, listed, subfolders[:] = ways.pop(folder), list(subfolders), []
-        for name in (name for name in listed if deep and not name.startswith(".")):
-            is_link = (path := Path(folder, name)).is_symlink()
-            real = path.resolve() if is_link else way[-1] / name
-            if not is_link or not any(earlier.is_relative_to(real) for earlier in way):
-                subfolders.append(name)
-                ways[os.path.join(folder, name)] = [*way, real]  # noqa: PTH118 - as os.walk spells it
-        yield from (Path(folder, file).relative_to(root).as_posix() for file in files)
+        with suppress(PermissionError, FileNotFoundError), os.scandir(way[-1]) as entries:
+            for entry in entries:
+                if not os.path.isdir(entry):  # noqa: PTH112 - the entry's own method raises for a link to itself
+                    yield prefix + entry.name
+                elif deep and not entry.name.startswith("."):
+                    real = Path(os.path.realpath(entry) if entry.is_symlink() else entry)
+                    if not any(earlier.parts[: len(real.parts)] == real.parts for earlier in way):
+                        pending.append((f"{prefix}{entry.name}/", [*way, real]))
 
 
 def _legible(name: str) -> str:

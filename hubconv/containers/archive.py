@@ -80,7 +80,8 @@ def is_archive(path: Path) -> bool:
 
 def open_archive(blob: Blob) -> Tree:
     blob.check_is_no_placeholder()
-    magic = blob.head(4)
+    if not (magic := blob.head(4)):
+        raise HubconvError(f"{blob.name} is cut off: it is empty.")
     if unpacker := next((unpacker for start, unpacker in _UNPACKERS.items() if magic.startswith(start)), None):
         with parsing(blob.name, "an archive"), blob.open() as packed, step(f"Unpacking {blob.name}", blob.size) as go:
             blob = Unpacked(blob).add(blob.name, _counted(unpacker(packed), packed, go), blob.size / blob.expansion)

@@ -1,15 +1,19 @@
 """GPT-2's byte-level BPE."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
 
 from hubconv.containers.blob import Blob
+from hubconv.containers.limits import MAX_NAME
 from hubconv.errors import HubconvError
 from hubconv.tokenization.tokenizer import Json, Tokenizer
 
 Merge = tuple[str, str]
 _LINE = re.compile(r"^([^ \n]+) ([^ \n]+)(?: \d+)? *$", re.MULTILINE)
+_SPECIAL = re.compile(r"<\|?/?\w+\|?>|\[\w+\]|__\w+__|madeupword\d+")
 
 
 def read_merges(blob: Blob) -> list[Merge]:
@@ -19,6 +23,24 @@ def read_merges(blob: Blob) -> list[Merge]:
     if len(merges := _LINE.findall("\n".join(lines))) != len(lines):
         line = next(line for line in lines if not _LINE.match(line))
         raise HubconvError(f"{blob.name} is not a list of BPE merges: it has the line {line[:40]!r}.")
+    return merges
+
+
+def read_merges_of(tokens: Collection[str], blob: Blob, added: Collection[str] = ()) -> list[Merge]:
+    """Those of a byte-level BPE with this vocabulary. Nothing else shows that a file of merges was cut off."""
+    merges, known = read_merges(blob), set(tokens)
+    made = {left + right for left, right in merges}
+    if not known.issuperset(chain(made, *merges)):
+        left, right = next(merge for merge in merges if not known.issuperset((*merge, "".join(merge))))
+        raise HubconvError(f"{blob.name} does not fit the vocabulary, which lacks a token of {left} {right}.")
+    unmade = [token for token in known.difference(made, added) if len(token) > 1 and not _SPECIAL.fullmatch(token)]
+    # Tokens that somebody has put in by hand are unmade too, but not each of those is two others joined.
+    if unmade and all(
+        any(t[:at] in known and t[at:] in known for at in range(1, min(len(t), MAX_NAME))) for t in unmade
+    ):
+        raise HubconvError(
+            f"{blob.name} is cut off, or of a smaller BPE: it lacks the merges for {len(unmade)} of the tokens."
+        )
     return merges
 
 
@@ -32,7 +54,7 @@ class BytePairs(Tokenizer):
     def summary(self) -> str:
         return "byte-level BPE"
 
-    @property
+    @cached_property
     def missing(self) -> list[str]:
         return [piece for piece in self.pieces if piece not in self.ids]
 

@@ -4,6 +4,8 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from hubconv.containers.blob import Blob
+from hubconv.errors import HubconvError
 from hubconv.tokenization.tokenizer import Json, Tokenizer
 
 SPECIAL = {"pad": "[PAD]", "unk": "[UNK]", "cls": "[CLS]", "sep": "[SEP]", "mask": "[MASK]"}
@@ -55,6 +57,14 @@ class WordPiece(Tokenizer):
                 "vocab": self.ids,
             },
         }
+
+
+def read_vocabulary(blob: Blob) -> list[str]:
+    """The lines of a vocab.txt that must have BERT's special tokens."""
+    lines = blob.lines()
+    if missing := sorted({*SPECIAL.values()}.difference(map(str.strip, lines))):
+        raise HubconvError(f"{blob.name} is cut off, or not a vocabulary of BERT: it lacks {', '.join(missing)}.")
+    return lines
 
 
 def shows_lowercase(tokens: Sequence[str]) -> bool | None:

@@ -43,7 +43,7 @@ def vocabulary(blob: Blob, listed: list[str], added: Sequence[str], rows: int, p
 
 def distinct(symbols: list[str], by_id: Sequence[str]) -> list[str]:
     """A repeated symbol means its last id, or its first if fairseq uses it `by_id`. The others get a mark."""
-    ids = {symbol: index for index, symbol in enumerate(symbols)} | {symbol: symbols.index(symbol) for symbol in by_id}
-    if len(ids) == len(symbols):
+    if len(set(symbols)) == len(symbols):
         return symbols
+    ids = {symbol: index for index, symbol in enumerate(symbols)} | {symbol: symbols.index(symbol) for symbol in by_id}
     return [symbol if ids[symbol] == index else f"{symbol}#{index}" for index, symbol in enumerate(symbols)]

@@ -12,7 +12,7 @@ from hubconv.formats.fairseq.task import Task
 from hubconv.formats.settings import Settings
 from hubconv.source import Source
 from hubconv.tokenization import sentencepiece
-from hubconv.tokenization.byte_pairs import BytePairs, read_merges
+from hubconv.tokenization.byte_pairs import BytePairs, read_merges, read_merges_of
 from hubconv.tokenization.moses import MosesBPE
 from hubconv.tokenization.tokenizer import Frame, Tokenizer, added_token
 
@@ -100,7 +100,7 @@ def _byte_pairs(files: Files, settings: Settings, numbers: list[int]) -> tuple[B
     ids: dict[str, Any] = vocab.json()
     with parsing(vocab.name, "a vocabulary of tokens and ids"):
         pieces = sorted(ids, key=ids.__getitem__)
-    tokens, merges = dict(zip(map(str, ids.values()), ids, strict=True)), read_merges(merges_file)
+    tokens = dict(zip(map(str, ids.values()), ids, strict=True))
     # Any sizeable text uses ids from all over its BPE's range, and a list without a gap is that of a whole BPE.
     largest, may_be_other = max(numbers), is_fetched and "://" not in settings.text("gpt2_encoder_json")
     is_smaller = largest < 0.8 * len(ids) and (may_be_other or len(numbers) > largest)
@@ -110,8 +110,6 @@ def _byte_pairs(files: Files, settings: Settings, numbers: list[int]) -> tuple[B
             f"The dictionary has ids up to {largest}, and {name} has {len(ids)} tokens.\n"
             "Supply the BPE that the model was trained with, with --vocab and --merges."
         )
-    for left, right in merges:
-        if left not in ids or right not in ids or left + right not in ids:
-            raise HubconvError(f"{merges_file.name} does not fit {vocab.name}, which lacks a token of {left} {right}.")
+    merges = read_merges_of(ids, merges_file)
     prefix_space = settings.switch("bpe_add_prefix_space", False)
     return partial(BytePairs, pieces=pieces, merges=merges, prefix_space=prefix_space), tokens

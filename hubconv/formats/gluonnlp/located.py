@@ -1,15 +1,30 @@
 """The files of a GluonNLP source, under their names without the hash."""
 
+import hashlib
 import re
 from functools import partial
 from pathlib import PurePosixPath
 
 from hubconv.containers.archive import Tree, is_archive
+from hubconv.containers.blob import Blob
 from hubconv.errors import HubconvError
 from hubconv.source import Source
 
 CONFIG = re.compile(r"model(-[0-9a-f]{8})?\.yml")
 _HASH = re.compile(r"-[0-9a-f]{8}(?=\.(yml|params|json|model)$)")
+
+
+def check_hash(blob: Blob) -> None:
+    """The start of the SHA-1 in its name is the only checksum that a list of arrays has."""
+    if stated := _HASH.search(blob.name):
+        digest = hashlib.sha1()
+        for block in blob.blocks():
+            digest.update(block)
+        if not digest.hexdigest().startswith(stated[0][1:]):
+            raise HubconvError(
+                f"{blob.name} is damaged or cut off: its SHA-1 starts with {digest.hexdigest()[:8]}.\n"
+                "Fetch it again, or if you changed it on purpose, take the hash out of its name."
+            )
 
 
 def locate_files(source: Source) -> Tree:

@@ -7,7 +7,7 @@ from hubconv.containers import mxnet, yaml_file
 from hubconv.containers.archive import Tree, is_archive
 from hubconv.errors import HubconvError, listing, parsing
 from hubconv.formats.gluonnlp import names
-from hubconv.formats.gluonnlp.located import CONFIG, locate_files
+from hubconv.formats.gluonnlp.located import CONFIG, check_hash, locate_files
 from hubconv.formats.recipes import AUTO
 from hubconv.formats.settings import Settings
 from hubconv.formats.source_card import inherited_metadata
@@ -17,7 +17,7 @@ from hubconv.model.ledger import Ledger
 from hubconv.model.model import Model
 from hubconv.source import Source
 from hubconv.tokenization.albert import AlbertPieces
-from hubconv.tokenization.sentencepiece import SentencePiece, read_model
+from hubconv.tokenization.sentencepiece import SPACE, SentencePiece, read_model
 from hubconv.tokenization.tokenizer import Tokenizer
 from hubconv.tokenization.wordpiece import WordPiece, shows_lowercase
 
@@ -51,6 +51,7 @@ def read(source: Source) -> Model:
     if len(tokenizer.tokens) != stack.vocabulary:
         raise HubconvError(f"vocab.json has {len(tokenizer.tokens):,} tokens, and the model {stack.vocabulary:,} rows.")
     for file in ("model.params", *(["model_mlm.params"] if "model_mlm.params" in files else [])):
+        check_hash(files[file])
         for name, tensor in mxnet.load(files[file]).items():
             ledger.add(name, tensor)
     _drop_copies(ledger)
@@ -135,6 +136,8 @@ def _tokenizer(files: Tree, settings: Settings) -> tuple[Tokenizer, tuple[str, .
         notes = (f"No file of the source records its casing. Its vocabulary is {'uncased' if shown else 'cased'}.",)
     lowercase = settings.switch("lowercase", bool(shown))
     if "spm.model" not in files:
+        if sum(token.startswith(SPACE) for token in tokens) > len(tokens) / 10:
+            raise HubconvError(f"{files.name} lacks spm.model, the SentencePiece model that its vocabulary is of.")
         strips, splits = settings.switch("strip_accents", lowercase), settings.switch("handle_chinese_chars", True)
         words = WordPiece(
             tokens=tokens, special=special, lowercase=lowercase, strip_accents=strips, split_chinese=splits

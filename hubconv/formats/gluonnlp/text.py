@@ -20,7 +20,8 @@ def refusals(tokenizer: Tokenizer) -> list[str]:
     if not isinstance(tokenizer, WordPiece | SentencePiece):
         return ["its tokenizer is neither WordPiece from a vocab.txt nor a SentencePiece model"]
     special = tokenizer.special
-    repeated = [token for token, count in Counter(tokenizer.tokens).items() if count > 1]
+    counts = Counter(tokenizer.tokens if len(tokenizer.ids) < len(tokenizer.tokens) else ())
+    repeated = [token for token, count in counts.items() if count > 1]
     ordinary = [token["content"] for token in tokenizer.added if not token["special"]]
     reasons = {
         f"its vocabulary repeats {_some(repeated)}": repeated,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hubconv.containers import hdf5, wire
+from hubconv.containers import wire
 from hubconv.containers.blob import Blob
 from hubconv.containers.stream import Stream
 from hubconv.containers.tensor import Tensor
@@ -18,6 +18,8 @@ from hubconv.formats.lightseq.conf import Conf
 def as_hdf5(tensors: Mapping[str, Tensor], conf: Conf, schema: Mapping[str, list[str]]) -> Stream:
     messages = _messages(tensors)
     counts = {f"n_{group}": len(messages[group]) for group in schema if group.endswith("_stack")}
+    from hubconv.containers import hdf5  # `inspect` has no use for h5py
+
     return hdf5.dump({f"{names.CONF}/{key}": _dataset(value) for key, value in (conf | counts).items()} | {**tensors})
 
 
@@ -34,6 +36,8 @@ def stored(folder: Path) -> dict[str, Tensor]:
     if (path := folder / "model.pb").exists():
         with parsing(path.name, "a LightSeq model"):
             return dict(_protobuf_tensors(Blob.of(path)))
+    from hubconv.containers import hdf5
+
     datasets = hdf5.load(Blob.of(folder / "model.hdf5"))
     return {path: tensor for path, tensor in datasets.items() if not path.startswith(names.CONF)}
 

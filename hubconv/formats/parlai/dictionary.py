@@ -56,7 +56,8 @@ def unwritable(tokenizer: BytePairs) -> list[str]:
     tokens = (
         tokenizer.tokens[len(SPECIAL) :] if tuple(tokenizer.tokens[: len(SPECIAL)]) == SPECIAL else tokenizer.tokens
     )
-    return list(filter(_CHANGED_BY_LOADING.search, (*tokens, *tokenizer.missing)))
+    suspects = [token for token in (*tokens, *tokenizer.missing) if not token.isalpha()]  # far fewer to search
+    return list(filter(_CHANGED_BY_LOADING.search, suspects))
 
 
 def as_gpt2_spells(token: str) -> str:

@@ -5,7 +5,7 @@ from hubconv.errors import HubconvError, parsing
 from hubconv.formats.parlai.dictionary import as_gpt2_spells, fp16_padding
 from hubconv.formats.parlai.names import SPECIAL
 from hubconv.formats.settings import Settings
-from hubconv.tokenization.byte_pairs import BytePairs, read_merges
+from hubconv.tokenization.byte_pairs import BytePairs, read_merges_of
 from hubconv.tokenization.drift import TextDrift
 from hubconv.tokenization.tokenizer import Frame, added_token
 
@@ -21,7 +21,12 @@ def read_tokenizer(dictionary: Blob, bpe: dict[str, Blob], settings: Settings, i
         pieces = sorted(numbers, key=numbers.__getitem__) if is_fast else list(numbers)
     listed = [line.split("\t")[0] for line in dictionary.lines()] if kind != "slow_bytelevel_bpe" else []
     plain = {name.upper(): name for name in SPECIAL} | ({} if is_fast else {as_gpt2_spells(t): t for t in pieces})
-    tokens = list(dict.fromkeys([null, start, end, unknown, *(plain.get(t, t) for t in listed), *pieces]))
+    listed = [plain.get(token, token) for token in listed]
+    if listed and (lacking := set(pieces).difference(listed)):  # their ids would be a guess
+        raise HubconvError(
+            f"{dictionary.name} is cut off, or another model's: it lacks {len(lacking)} tokens of the BPE."
+        )
+    tokens = list(dict.fromkeys([null, start, end, unknown, *listed, *pieces]))
     if settings.get("fp16") or settings.get("force_fp16_tokens"):
         tokens = list(dict.fromkeys([*tokens, *fp16_padding(len(tokens))]))
     ending = () if settings.get("history_add_global_end_token") is None else (end,)
@@ -32,7 +37,7 @@ def read_tokenizer(dictionary: Blob, bpe: dict[str, Blob], settings: Settings, i
         added=[added_token(start, special=True)],
         own_frame=Frame((start, "$A", *ending, end) if is_bart else ("$A", *ending)),
         pieces=(),
-        merges=read_merges(bpe["model.dict-merges.txt"]),
+        merges=read_merges_of(pieces, bpe["model.dict-merges.txt"]),
         prefix_space=is_fast and prefix_space in (None, True),
         drift=drift,
     )

@@ -41,8 +41,7 @@ def read(source: Source) -> Model:
     if config.refusals:
         raise HubconvError(listing("Google's BERT and ALBERT have no such settings", config.refusals))
     bert = Bert(naming, ledger, config)
-    tokenizer = read_tokenizer(source, files, config, naming.is_albert)
-    _check_vocabulary(len(tokenizer.tokens), bert.rows, config)
+    tokenizer = read_tokenizer(source, files, config, naming.is_albert, bert.rows)
     stack = bert.stack(len(tokenizer.tokens))
 
     whole = bert.architecture(stack)
@@ -74,17 +73,6 @@ def _ledger(files: Files) -> Ledger:
         if reason := next((reason for pattern, reason in _NO_WEIGHTS.items() if re.fullmatch(pattern, key)), None):
             ledger.drop(name, reason)
     return ledger
-
-
-def _check_vocabulary(tokens: int, rows: int, config: Config) -> None:
-    """Google's code pads no vocabulary, so only the user can vouch for rows that have no token."""
-    spare = config.count("spare_rows") if config.get("spare_rows") else 0
-    if tokens + spare != rows:
-        advice = f" If this is the one, and the last rows were never used, add --set spare_rows={rows - tokens}."
-        raise HubconvError(
-            f"The vocabulary does not fit the weights: it has {tokens} tokens, and the embedding has {rows} rows.\n"
-            f"Name the one that the model was trained with, with --vocab or --spm.{advice * (rows > tokens)}"
-        )
 
 
 def _layout(files: Files, naming: Naming) -> str:

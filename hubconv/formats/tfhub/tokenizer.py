@@ -1,5 +1,6 @@
 """The tokenizer that Google's code builds from a model's vocabulary."""
 
+from hubconv.containers.blob import Blob
 from hubconv.errors import HubconvError
 from hubconv.formats.tfhub.config import Config
 from hubconv.formats.tfhub.files import Files
@@ -11,13 +12,16 @@ from hubconv.tokenization.tokenizer import Tokenizer
 CASING = "do_lower_case/.ATTRIBUTES/VARIABLE_VALUE"
 
 
-def read_tokenizer(source: Source, files: Files, config: Config, is_albert: bool) -> Tokenizer:
+def read_tokenizer(source: Source, files: Files, config: Config, is_albert: bool, rows: int) -> Tokenizer:
     blob, is_pieces = files.vocabulary(source, prefers_pieces=is_albert)
     recorded = _recorded_lowercase(source, files, config)
     if is_pieces:
         model = sentencepiece.read_model(blob)
-        return AlbertPieces.of(model, _lowercase(config, recorded, [piece.piece for piece in model.pieces]))
-    tokens = [line.strip() for line in blob.lines()]
+        pieces = AlbertPieces.of(model, _lowercase(config, recorded, [piece.piece for piece in model.pieces]))
+        _check_size(blob, len(pieces.tokens), rows, config)
+        return pieces
+    tokens = [line.strip() for line in wordpiece.read_vocabulary(blob)]
+    _check_size(blob, len(tokens), rows, config)
     lowercase = _lowercase(config, recorded, tokens)
     return wordpiece.WordPiece(
         tokens=tokens,
@@ -28,6 +32,17 @@ def read_tokenizer(source: Source, files: Files, config: Config, is_albert: bool
         longest_word=200,
         drift=("special-tokens-in-text",),
     )
+
+
+def _check_size(blob: Blob, tokens: int, rows: int, config: Config) -> None:
+    """Google's code pads no vocabulary, so only the user can vouch for rows that have no token."""
+    spare = config.count("spare_rows") if config.get("spare_rows") else 0
+    if tokens + spare != rows:
+        advice = f" If this is the one, and the last rows were never used, add --set spare_rows={rows - tokens}."
+        raise HubconvError(
+            f"The vocabulary does not fit the weights: {blob.name} has {tokens} tokens for {rows} rows.\n"
+            f"Name the one that the model was trained with, with --vocab or --spm.{advice * (rows > tokens)}"
+        )
 
 
 def _recorded_lowercase(source: Source, files: Files, config: Config) -> bool | None:

@@ -62,6 +62,17 @@ def tensors(blob: Blob) -> dict[str, Tensor]:
     return {str(name): tensor for name, tensor in saved.items()}
 
 
+def all_tensors(shards: Sequence[Blob]) -> dict[str, Tensor]:
+    found: dict[str, Tensor] = {}
+    owners: dict[str, str] = {}
+    for shard in shards:
+        for name, tensor in tensors(shard).items():
+            if owners.setdefault(name, shard.name) != shard.name:
+                raise HubconvError(f"{owners[name]} and {shard.name} are not shards of one model: both hold {name}.")
+            found[name] = tensor
+    return found
+
+
 def tokenizer_folder(source: Source) -> Tree:
     """The model's own folder or --tokenizer. A file that an option gives takes the place of tokenizer.json too."""
     files = _own_tokenizer(source)

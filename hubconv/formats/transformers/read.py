@@ -41,9 +41,8 @@ def read(source: Source) -> Model:
     settings.allow("pruned_heads", {})
     _raise_refusals(settings)
     blobs = files.weight_files(source)
-    for blob in blobs:
-        for name, tensor in files.tensors(blob).items():
-            ledger.add(name, tensor)
+    for name, tensor in files.all_tensors(blobs).items():
+        ledger.add(name, tensor)
     saved = Saved(kind, settings, ledger, folder, source.options.get("labels"))
     network = read_encoder.Encoder(saved) if kind in read_encoder.FAMILIES else read_seq2seq.Seq2Seq(saved)
     _raise_refusals(settings)
