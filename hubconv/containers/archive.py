@@ -111,6 +111,10 @@ def open_zip(blob: Blob) -> Zip:
 
     with parsing(blob.name, "a zip archive"):
         archive = zipfile.ZipFile(blob.open())
+        if min(
+            (entry.header_offset for entry in archive.infolist()), default=0
+        ):  # zipfile has found an inner zip's end
+            raise ValueError("its list of members is missing")
         files = {_plain(entry.filename): entry for entry in archive.infolist() if entry.filename[-1:] not in "/\\"}
         _check_count(blob, len(files))
         for name, entry in files.items():
