@@ -4,37 +4,56 @@ import gc
 import os
 import pickle
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from importlib import import_module
+from types import ModuleType
+
+Reply = tuple[str | None, object]  # a failure, or the result
+
+
+class Session:
+    """The runner of one folder. Opening has no reply, so a failure is the answer to the first call."""
+
+    def __init__(self, module: ModuleType, arguments: tuple[object, ...]) -> None:
+        self._failure, self._runner = _attempt(lambda: module.open_release(*arguments))
+        self._outputs: Iterator[object] = iter(())
+
+    def answer(self, method: str, arguments: tuple[object, ...]) -> Reply:
+        return (self._failure, None) if self._failure else _attempt(lambda: self._call(method, arguments))
+
+    def _call(self, method: str, arguments: tuple[object, ...]) -> object:
+        if method == "next":
+            return next(self._outputs, None)
+        self._outputs = iter(())
+        result = getattr(self._runner, method)(*arguments)
+        if method == "run":
+            self._outputs, result = iter(result), None
+        return result
+
+
+def _attempt(work: Callable[[], object]) -> Reply:
+    try:
+        return None, work()
+    except Exception as error:
+        return " ".join(f"{type(error).__name__}: {error}".split())[:400], None
 
 
 def serve(name: str) -> None:
     calls, replies = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever a library prints must not end up among the replies
     gc.disable()  # a framework's import makes millions of objects, and no garbage
-    module, runner = import_module(f"hubconv.formats.{name}"), None
+    module, sessions = import_module(f"hubconv.formats.{name}"), dict[int, Session]()
     gc.freeze()
     gc.enable()
-    outputs: Iterator[object] = iter(())
     while calls.peek(1):
-        method, arguments = pickle.load(calls)
-        failure = result = None
-        outputs = outputs if method == "next" else iter(())
-        try:
-            if method == "open":
-                runner = module.open_release(*arguments)
-            elif method == "close":
-                runner = None
-                gc.collect()
-            elif method == "run" and runner:
-                outputs = iter(runner.run(*arguments))
-            elif method == "next":
-                result = next(outputs, None)
-            else:
-                result = getattr(runner, method)(*arguments)
-        except Exception as error:
-            failure, result = " ".join(f"{type(error).__name__}: {error}".split())[:400], None
-        pickle.dump((failure, result), replies, protocol=5)
+        number, method, arguments = pickle.load(calls)
+        if method == "open":
+            sessions[number] = Session(module, arguments)
+            continue
+        if method == "close":
+            del sessions[number]
+            gc.collect()
+        pickle.dump(sessions[number].answer(method, arguments) if number in sessions else (None, None), replies, 5)
         replies.flush()
 
 

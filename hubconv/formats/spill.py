@@ -2,11 +2,18 @@
 
 import tempfile
 import weakref
+from contextlib import AbstractContextManager, suppress
+from typing import IO
 
 import numpy as np
 
 from hubconv.containers.blob import Blob
 from hubconv.containers.tensor import Array, Tensor
+from hubconv.errors import needing_room
+
+
+def needing_temporary_room(what: str) -> AbstractContextManager[None]:
+    return needing_room(f"The temporary folder cannot take {what}", "Set TMPDIR to a folder with more room.")
 
 
 class Spill:
@@ -14,14 +21,20 @@ class Spill:
 
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as the spill
-        weakref.finalize(self, self._file.close)
+        weakref.finalize(self, _discard, self._file)
 
     def keep(self, array: Array) -> Tensor:
         start, shape, dtype = self._file.tell(), array.shape, array.dtype
-        size = self._file.write(np.ascontiguousarray(array).data)
-        self._file.flush()
+        with needing_temporary_room("the model's outputs"):
+            size = self._file.write(np.ascontiguousarray(array).data)
+            self._file.flush()
 
         def view() -> Array:
             return np.frombuffer(Blob("an output", self._file, start, size).view(), dtype).reshape(shape)
 
         return Tensor.viewed(shape, dtype.name, view)
+
+
+def _discard(file: IO[bytes]) -> None:
+    with suppress(OSError):  # closing tries again to write what did not fit
+        file.close()

@@ -11,9 +11,12 @@ import pickle
 import subprocess
 import sys
 import tempfile
+import threading
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
+from itertools import count
 from typing import TYPE_CHECKING, Any, cast
 
 from hubconv.errors import HubconvError
@@ -33,11 +36,12 @@ class RunnerError(Exception):
 
 
 class Worker:
-    """A `Runner` whose calls are answered by `hubconv.formats.serve`."""
+    """A process of `hubconv.formats.serve`, in which folders can be opened."""
 
     def __init__(self, module: str) -> None:
         """`module` lies in `hubconv.formats`, and has the function `open_release`, which returns a runner."""
-        self._module = module
+        self._module, self._numbers, self._turn = module, count(), threading.Lock()
+        self._has_answered = False
         self._noise = tempfile.TemporaryFile()  # noqa: SIM115 - closed by `stop`
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "hubconv.formats.serve", module],
@@ -59,12 +63,46 @@ class Worker:
 
     @contextmanager
     def opened(self, *arguments: object) -> Iterator[Decoder]:
+        """Does not wait for the folder to load. If it cannot, the first call raises the `RunnerError`."""
+        number = next(self._numbers)
+        self._call(number, "open", *arguments)
         try:
-            self._call("open", *arguments)
-            yield self
+            yield Remote(partial(self._call, number))
         finally:
-            if self.is_alive:
-                self._call("close")
+            if self._has_answered and self.is_alive:
+                self._call(number, "close")
+            else:  # it may still be importing, which is not worth waiting for
+                self.stop()
+
+    def _call(self, number: int, method: str, *arguments: object) -> Any:
+        assert self._process.stdin and self._process.stdout
+        try:
+            with self._turn:
+                pickle.dump((number, method, arguments), self._process.stdin)
+                self._process.stdin.flush()
+                if method == "open":
+                    return None
+                failure, result = pickle.load(self._process.stdout)
+        except (OSError, EOFError, pickle.UnpicklingError) as error:
+            status = self._process.wait()
+            self._noise.seek(0)
+            last_words = self._noise.read().decode(errors="replace").strip().rpartition("\n")[2]
+            why = "It was killed, perhaps for lack of memory." if status == -9 else last_words
+            raise HubconvError(f"The process that runs {self._module} ended with status {status}. {why}") from error
+        except BaseException:  # an interrupted call leaves the two sides out of step
+            self.stop()
+            raise
+        self._has_answered = True
+        if failure:
+            raise RunnerError(failure)
+        return result
+
+
+class Remote:
+    """A `Runner` in a worker."""
+
+    def __init__(self, call: Callable[..., Any]) -> None:
+        self._call = call
 
     def profile(self) -> Profile:
         return cast("Profile", self._call("profile"))
@@ -87,31 +125,17 @@ class Worker:
     def generate_from(self, encoded: Array, steps: int) -> list[int]:
         return cast("list[int]", self._call("generate_from", encoded, steps))
 
-    def _call(self, method: str, *arguments: object) -> Any:
-        assert self._process.stdin and self._process.stdout
-        try:
-            pickle.dump((method, arguments), self._process.stdin)
-            self._process.stdin.flush()
-            failure, result = pickle.load(self._process.stdout)
-        except (OSError, EOFError, pickle.UnpicklingError) as error:
-            status = self._process.wait()
-            self._noise.seek(0)
-            last_words = self._noise.read().decode(errors="replace").strip().rpartition("\n")[2]
-            why = "It was killed, perhaps for lack of memory." if status == -9 else last_words
-            raise HubconvError(f"The process that runs {self._module} ended with status {status}. {why}") from error
-        except BaseException:  # an interrupted call leaves the two sides out of step
-            self.stop()
-            raise
-        if failure:
-            raise RunnerError(failure)
-        return result
-
 
 _idle: dict[str, list[Worker]] = defaultdict(list)
+_in_use: dict[tuple[int, str], Worker] = {}
 
 
 @contextmanager
 def worker_for(module: str) -> Iterator[Worker]:
+    """A thread that has one already gets the same, so that a source and its result share the import."""
+    if (key := (threading.get_ident(), module)) in _in_use:
+        yield _in_use[key]
+        return
     try:
         worker = _idle[module].pop()
     except IndexError:
@@ -119,7 +143,8 @@ def worker_for(module: str) -> Iterator[Worker]:
     if not worker.is_alive:
         worker.stop()
         worker = Worker(module)
+    _in_use[key] = worker
     try:
         yield worker
     finally:
-        _idle[module].append(worker)
+        _idle[module].append(_in_use.pop(key))

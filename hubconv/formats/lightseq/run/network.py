@@ -69,9 +69,7 @@ class Network:
         if group == SOURCE:
             x = maths.lookup(table, ids)
         else:
-            x = np.concatenate(
-                [np.moveaxis(block.floats().take(ids, 1), 0, -1) for _, block in large_blocks(table)], -1
-            )
+            x = np.concatenate([block.floats().T[ids] for _, block in large_blocks(table)], -1)
         return x + self.file.tensor(positions, self.file.max_step, self.file.width)[: ids.shape[1]].floats()
 
     def _open(self, prefix: str, x: Array) -> tuple[Array, Array]:
