@@ -6,6 +6,7 @@ import zlib
 import torch
 
 _PERIOD = 65_521  # a prime, so that no two rows start at the same value
+torch.set_num_threads(1)  # for runs this short, threads only wait for each other
 
 
 def linear(name, outputs, inputs):
