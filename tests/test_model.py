@@ -44,7 +44,7 @@ def test_a_table_reads_back_what_it_wrote(seed):
     head = pick([None, LanguageHead(activation="gelu", tied=not is_mcore or pick([True, False]))])
     architecture = Architecture(encoder=stack, pooler=pick([True, False]), lm_head=head)
     rules = Interleaved(pick([1, 2, 4])), pick([Rule(), MinusOne()])
-    table = names.mcore(*rules, norm_first, pick([True, False])) if is_mcore else names.classic(*rules, False)
+    table = names.mcore_bert(*rules, norm_first, pick([True, False])) if is_mcore else names.classic_bert(*rules, False)
     weights, ledger = random_weights(architecture, seed), Ledger()
     for name, tensor in mapping.write(table, weights).items():
         ledger.add(name, tensor)

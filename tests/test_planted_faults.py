@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from hubconv.formats.megatron import bert, read
+from hubconv.formats.megatron.bert import network as bert
+from hubconv.formats.megatron.bert import read
 from hubconv.formats.transformers import names as target_names
 from hubconv.model.rules import Interleaved, Rule
 from support.corpus import HEADS, NAMED, Case

@@ -3,7 +3,6 @@
 import itertools
 import math
 import re
-from collections import defaultdict
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -24,7 +23,6 @@ _COMMON_STATE = "common_state/shard_0_1"
 class Stored(NamedTuple):
     tensors: dict[str, Tiles]
     passed_over: list[str]  # the names of training state
-    common: Blob | None  # the `torch.save` of all that is not sharded
 
 
 def load(files: Tree) -> Stored:
@@ -32,10 +30,19 @@ def load(files: Tree) -> Stored:
     if backend == "zarr":
         names = [name.removesuffix("/.zarray") for name in files if name.endswith("/.zarray")]
         tensors = {name: _zarr_array(files, name) for name in names if not TRAINING_STATE.match(name)}
-        return Stored(tensors, [name for name in names if name not in tensors], files.get("common.pt"))
+        return Stored(tensors, [name for name in names if name not in tensors])
     if backend == "torch_dist":
         return _torch_dist(files)
     raise HubconvError(f"{files.name} has the backend {backend!r}; hubconv reads zarr and torch_dist.")
+
+
+def common_state(files: Tree) -> Blob | None:
+    """The `torch.save` of all that is not sharded, which from megatron-core 0.21 is an entry like the others."""
+    if "common.pt" in files or ".metadata" not in files:
+        return files.get("common.pt")
+    with parsing(files[".metadata"].name, "a torch_dist index"):
+        index = _Index(files)
+        return index.blob(_COMMON_STATE, None) if _COMMON_STATE in index.entries else None
 
 
 def _zarr_array(files: Tree, name: str) -> Tiles:
@@ -59,29 +66,34 @@ def _zarr_array(files: Tree, name: str) -> Tiles:
         return Tiles(shape, dtype, pieces)
 
 
+class _Index:
+    """The file .metadata of torch_dist."""
+
+    def __init__(self, files: Tree) -> None:
+        self._file = cache(files.__getitem__)
+        metadata = pickles.load((blob := files[".metadata"]).open(), blob.name, {"torch.Size": tuple}).state
+        self.entries: dict[str, Any] = metadata["state_dict_metadata"]
+        self._places = {(key.state["fqn"], key.state.get("offset")): at for key, at in metadata["storage_data"].items()}
+
+    def blob(self, name: str, offset: Shape | None) -> Blob:
+        place = self._places[name, offset].state
+        return self._file(place["relative_path"]).part(place["offset"], place["length"])
+
+    def tiles(self, name: str) -> Tiles:
+        entry = self.entries[name].state
+        properties = entry["properties"].state  # a dict until torch 2.2
+        dtype = (properties["dtype"] if isinstance(properties, dict) else properties[0]).name.removeprefix("torch.")
+        chunks = {chunk.state["offsets"]: chunk.state["sizes"] for chunk in entry["chunks"]}
+        pieces = {at: _saved_chunk(self.blob(name, at), shape, dtype) for at, shape in chunks.items() if all(shape)}
+        return Tiles(entry["size"], dtype, pieces)
+
+
 def _torch_dist(files: Tree) -> Stored:
-    index, opened = files[".metadata"], cache(files.__getitem__)
-    with parsing(index.name, "a torch_dist index"):
-        metadata = pickles.load(index.open(), index.name, {"torch.Size": tuple}).state
-        places: dict[str, dict[Shape | None, Any]] = defaultdict(dict)
-        for key, place in metadata["storage_data"].items():
-            places[key.state["fqn"]][key.state.get("offset")] = place.state
-
-        def blob(name: str, at: Shape | None) -> Blob:
-            place = places[name][at]
-            return opened(place["relative_path"]).part(place["offset"], place["length"])
-
-        tensors, entries = {}, metadata["state_dict_metadata"]
-        for name, entry in entries.items():
-            if TRAINING_STATE.match(name) or not entry.name.endswith(".TensorStorageMetadata"):
-                continue
-            properties = entry.state["properties"].state  # a dict until torch 2.2
-            dtype = (properties["dtype"] if isinstance(properties, dict) else properties[0]).name.removeprefix("torch.")
-            chunks = {chunk.state["offsets"]: chunk.state["sizes"] for chunk in entry.state["chunks"]}
-            pieces = {at: _saved_chunk(blob(name, at), shape, dtype) for at, shape in chunks.items() if all(shape)}
-            tensors[name] = Tiles(entry.state["size"], dtype, pieces)
-        common = blob(_COMMON_STATE, None) if _COMMON_STATE in entries else files.get("common.pt")
-        return Stored(tensors, [name for name in entries if TRAINING_STATE.match(name)], common)
+    with parsing(files[".metadata"].name, "a torch_dist index"):
+        index = _Index(files)
+        names = [name for name, entry in index.entries.items() if entry.name.endswith(".TensorStorageMetadata")]
+        tensors = {name: index.tiles(name) for name in names if not TRAINING_STATE.match(name)}
+        return Stored(tensors, [name for name in index.entries if TRAINING_STATE.match(name)])
 
 
 def _saved_chunk(blob: Blob, shape: Shape, dtype: str) -> Tensor:

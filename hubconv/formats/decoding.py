@@ -6,7 +6,8 @@ from hubconv.errors import HubconvError, listing, suggestion
 _KINDS: dict[str, tuple[type, ...]] = {
     "num_beams num_return_sequences top_k no_repeat_ngram_size encoder_no_repeat_ngram_size": (int,),
     "min_length max_length min_new_tokens max_new_tokens": (int,),
-    "bos_token_id eos_token_id pad_token_id decoder_start_token_id forced_bos_token_id forced_eos_token_id": (int,),
+    "eos_token_id": (int, list),
+    "bos_token_id pad_token_id decoder_start_token_id forced_bos_token_id forced_eos_token_id": (int,),
     "temperature top_p min_p typical_p length_penalty repetition_penalty encoder_repetition_penalty": (int, float),
     "do_sample use_cache renormalize_logits _from_model_config": (bool,),
     "early_stopping": (bool, str),

@@ -29,6 +29,8 @@ class Recipe(NamedTuple):
 
 
 _NEMO = ("*.nemo", "model_config.yaml", "*/model_config.yaml")
+_MEGATRON = ("latest_checkpointed_iteration.txt", "*/latest_checkpointed_iteration.txt")
+_NEMO_2 = ("context/model.yaml", "*/context/model.yaml")
 _FAIRSEQ = ("*.pt", "*.tar.gz", "*.tar.bz2", "*/model.pt")
 _LATER_PIECES = "*-model_part-[1-9]*"
 _TFHUB = ("saved_model.pb", "*/saved_model.pb", "*.index", "*/*.ckpt*.index", "*.tar.gz", "*.tgz", "*.zip")
@@ -37,6 +39,8 @@ AUTO = "auto"
 _RECIPES = [
     Recipe("hf-bart", "transformers", "lightseq", _TRANSFORMERS),
     Recipe("nemo-bert", "megatron", "transformers", _NEMO),
+    Recipe("nemo-gpt", "megatron", "transformers", (*_NEMO, *_NEMO_2)),
+    Recipe("megatron-gpt", "megatron", "transformers", _MEGATRON),
     Recipe("fairseq", "fairseq", "transformers", _FAIRSEQ, later_pieces=_LATER_PIECES),
     Recipe("tfhub-bert", "tfhub", "transformers", _TFHUB),
     Recipe("tfhub-albert", "tfhub", "transformers", _TFHUB),
@@ -121,9 +125,7 @@ def find_checkpoint(recipe: Recipe) -> Path:
     """The one checkpoint in the current folder that fits the recipe."""
     matches = [path for pattern in recipe.patterns for path in Path().glob(pattern) if not path.name.startswith(".")]
     matches = [path for path in matches if not fnmatchcase(path.name, recipe.later_pieces)]
-    found = sorted(
-        {path.parent if path.suffix in (".yaml", ".pb", ".json", ".opt", ".yml") else path for path in matches}
-    )
+    found = sorted(set(map(_marked_by, matches)))
     found = [path for path in found if not fnmatchcase(path.name, "[0-9]_*") or not Path("modules.json").exists()]
     found = [path for path in found if not (path / "provenance.json").exists()] or found  # an earlier run's result
     fitting = found if len(found) == 1 else [path for path in found if _fits(recipe, path)]
@@ -132,6 +134,13 @@ def find_checkpoint(recipe: Recipe) -> Path:
     heading = f"The current folder has {'several checkpoints' if fitting else 'no checkpoint'} for {recipe.name}"
     names = sorted(str(path) for path in fitting or found or Path().iterdir()) or ["nothing"]
     raise HubconvError(listing(f"{heading}. It holds", names, "Name the checkpoint with --from."))
+
+
+def _marked_by(file: Path) -> Path:
+    """A checkpoint is one file, or the folder that a config or a marker lies in."""
+    if file.match("context/model.yaml"):
+        return file.parent.parent
+    return file.parent if file.suffix in (".yaml", ".pb", ".json", ".opt", ".yml", ".txt") else file
 
 
 def _fits(recipe: Recipe, path: Path) -> bool:

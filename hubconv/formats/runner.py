@@ -22,6 +22,9 @@ class Profile:
     encoded_width: int = 0  # set if the files lack the encoder, and so need `Batch.encoded`
     causal: bool = False  # a language model: its one stack continues a text
     frequencies: list[float] = field(default_factory=list)  # of rotary positions, in radians a position
+    window: int | None = None  # how many tokens each one sees
+    whole: list[str] = field(default_factory=list)  # further tokens that are cut out of a text as they are
+    chat_templates: dict[str, str] = field(default_factory=dict)
     contradictions: list[str] = field(default_factory=list)  # between the tokenizer's files and the model's
     versions: dict[str, str] = field(default_factory=dict)  # of the framework, if it is the framework that runs
 
@@ -78,7 +81,10 @@ class Generator(Runner, Protocol):
     """The runner of a target that has a decoder."""
 
     def generate(self, ids: list[int], steps: int) -> list[int]:
-        """Decode greedily as the target does, for at most `steps` tokens after the start, which the result includes."""
+        """Decode greedily as the target does, for at most `steps` tokens after the start, which the result includes.
+
+        The start of a language model is `ids` itself.
+        """
 
 
 class Decoder(Generator, Protocol):

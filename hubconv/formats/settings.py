@@ -45,12 +45,15 @@ class Settings:
         return value
 
     def fraction(self, key: str, default: float) -> float:
-        try:
-            value = float(self._given(key, default))  # YAML takes 1e-5 for text
-        except (TypeError, ValueError):
-            value = math.nan
+        value = self._float(key, default)
         if not 0 <= value < 1:
             raise self._wrong(key, "a number from 0 up to 1")
+        return value
+
+    def number(self, key: str, default: float | None = None) -> float:
+        value = self._float(key, default)
+        if not 0 < value < math.inf:
+            raise self._wrong(key, "a positive number")
         return value
 
     def allow(self, key: str, *values: object) -> None:
@@ -62,6 +65,12 @@ class Settings:
     def check_overrides(self) -> None:
         for key in self._overrides.keys() - self._asked:
             raise HubconvError(f"--set {key} would have no effect on this model.{suggestion(key, self._asked)}")
+
+    def _float(self, key: str, default: float | None) -> float:
+        try:
+            return float(self._given(key, default))  # YAML takes 1e-5 for text
+        except (TypeError, ValueError, OverflowError):
+            return math.nan
 
     def _given(self, key: str, default: object) -> Any:
         value = default if (found := self.get(key)) is None else found

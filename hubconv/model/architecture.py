@@ -1,12 +1,12 @@
 """What a model computes, and the named weight slots that follow from it."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from hubconv.containers.tensor import Shape
 from hubconv.errors import HubconvError
 
-Activation = Literal["gelu", "gelu_tanh", "relu", "tanh", "linear", "relu_squared"]
+Activation = Literal["gelu", "gelu_tanh", "relu", "tanh", "linear", "relu_squared", "swiglu"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,6 +18,14 @@ class Sharing:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Rotary:
+    """Positions as rotations of queries and keys. Channel i of a head is paired with the one half a head later."""
+
+    base: float
+    scaling: dict[str, Any] | None = None  # for longer texts, as transformers' rope_scaling has it
+
+
+@dataclass(frozen=True, kw_only=True)
 class Stack:
     """Embeddings, and a run of transformer layers."""
 
@@ -25,6 +33,7 @@ class Stack:
     positions: int
     position_offset: int = 0  # rows of the table that come before the first token's
     sinusoidal: bool = False  # positions are fairseq's sines and cosines, and have no slot
+    rotary: Rotary | None = None  # in place of a table of positions
     token_types: int = 0
     embedding_scale: bool = False  # token embeddings are multiplied by the root of the width
     embedding_width: int | None = None  # if set, embeddings are this wide, and a linear layer follows their norm
@@ -32,8 +41,14 @@ class Stack:
     sharing: Sharing | None = None
     width: int
     heads: int
+    key_heads: int | None = None  # if set, there are this many heads of keys and values, each for a run of query heads
+    head_width: int | None = None  # if set, heads need not share out the width
+    head_norms: bool = False  # each head's queries and keys are normalised, before they are rotated
+    window: int | None = None  # if set, a token sees this many, itself included
     mlp_width: int
-    activation: Activation
+    activation: Activation  # swiglu has a third matrix, the gate
+    biases: Literal["all", "qkv", "none"] = "all"  # of a layer's matrices
+    rms_norm: bool = False  # norms neither centre nor have a bias
     epsilon: float
     norm_first: bool  # a layer's norms come before attention and the MLP, not after
     embedding_norm: bool
@@ -43,8 +58,10 @@ class Stack:
     activation_dropout: float = 0.0
 
     def __post_init__(self) -> None:
-        if self.width % self.heads:
+        if not self.head_width and self.width % self.heads:
             raise HubconvError(f"The config gives {self.heads} heads, which do not divide the width {self.width}.")
+        if self.heads % (self.key_heads or 1):
+            raise HubconvError(f"The config gives {self.heads} heads, which {self.key_heads} groups cannot share.")
 
     @property
     def stored_layers(self) -> int:
@@ -68,11 +85,11 @@ class Classifier:
     labels: tuple[str, ...]
     dense: bool
 
+    problem: str | None = None  # transformers' problem_type, which says what the scores mean
+
     @property
     def summary(self) -> str:
         return f"classifier of {len(self.labels)} labels" if len(self.labels) > 1 else "regression"
-
-    problem: str | None = None  # transformers' problem_type, which says what the scores mean
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,6 +117,11 @@ class Architecture:
     def last(self) -> Stack:
         """The stack that the heads sit on."""
         return list(self.stacks.values())[-1]
+
+    @property
+    def is_causal(self) -> bool:
+        """Whether it is a decoder alone, which continues a text."""
+        return self.encoder is None
 
     @property
     def has_two_gelus(self) -> bool:
@@ -145,23 +167,38 @@ class Architecture:
 
 def _stack(stack: Stack, attends_across: bool) -> dict[str, Shape]:
     width, narrow = stack.width, stack.embedding_width or stack.width
-    positions = 0 if stack.sinusoidal else stack.position_offset + stack.positions
+    positions = 0 if stack.sinusoidal or stack.rotary else stack.position_offset + stack.positions
     tables = {"tokens": stack.vocabulary, "positions": positions, "token_types": stack.token_types}
     slots: dict[str, Shape] = {f"{name}.weight": (rows, narrow) for name, rows in tables.items() if rows}
     if stack.embedding_norm:
         slots |= _norm("embedding_norm", narrow)
     if stack.embedding_width:
         slots |= _linear("embedding_projection", width, narrow)
-    attention = _norm("norm", width)
-    for name in ("query", "key", "value", "output"):
-        attention |= _linear(name, width, width)
-    mlp = _norm("norm", width) | _linear("up", stack.mlp_width, width) | _linear("down", width, stack.mlp_width)
+    attention = _attention(stack)
     layer = _within("attention", attention) | _within("cross_attention", attention if attends_across else {})
+    layer |= _within("mlp", _mlp(stack))
     for index in range(stack.stored_layers):
-        slots |= _within(f"layers.{index}", layer | _within("mlp", mlp))
+        slots |= _within(f"layers.{index}", layer)
     if stack.final_norm:
-        slots |= _norm("final_norm", width)
+        slots |= _norm("final_norm", width, not stack.rms_norm)
     return slots
+
+
+def _attention(stack: Stack) -> dict[str, Shape]:
+    width, head = stack.width, stack.head_width or stack.width // stack.heads
+    slots = _norm("norm", width, not stack.rms_norm)
+    for name, heads in (("query", stack.heads), ("key", stack.key_heads), ("value", stack.key_heads)):
+        slots |= _linear(name, (heads or stack.heads) * head, width, stack.biases != "none")
+    for name in ("query_norm", "key_norm") if stack.head_norms else ():
+        slots |= _norm(name, head, not stack.rms_norm)
+    return slots | _linear("output", width, stack.heads * head, stack.biases == "all")
+
+
+def _mlp(stack: Stack) -> dict[str, Shape]:
+    slots, bias = _norm("norm", stack.width, not stack.rms_norm), stack.biases == "all"
+    for name in ("gate", "up") if stack.activation == "swiglu" else ("up",):
+        slots |= _linear(name, stack.mlp_width, stack.width, bias)
+    return slots | _linear("down", stack.width, stack.mlp_width, bias)
 
 
 def _language_head(head: LanguageHead, stack: Stack) -> dict[str, Shape]:
@@ -175,9 +212,9 @@ def _within(prefix: str, slots: dict[str, Shape]) -> dict[str, Shape]:
     return {f"{prefix}.{name}": shape for name, shape in slots.items()}
 
 
-def _linear(name: str, outputs: int, inputs: int) -> dict[str, Shape]:
-    return {f"{name}.weight": (outputs, inputs), f"{name}.bias": (outputs,)}
+def _linear(name: str, outputs: int, inputs: int, bias: bool = True) -> dict[str, Shape]:
+    return {f"{name}.weight": (outputs, inputs)} | ({f"{name}.bias": (outputs,)} if bias else {})
 
 
-def _norm(name: str, width: int) -> dict[str, Shape]:
-    return {f"{name}.weight": (width,), f"{name}.bias": (width,)}
+def _norm(name: str, width: int, bias: bool = True) -> dict[str, Shape]:
+    return {f"{name}.{part}": (width,) for part in ("weight", "bias")[: 1 + bias]}

@@ -22,6 +22,7 @@ class Model:
     ledger: Ledger
     origin: str  # the kind of checkpoint, as in "NeMo Megatron BERT"
     layout: str  # how it was stored
+    iteration: int | None = None  # of training, if the checkpoint says
     notes: tuple[str, ...] = ()  # what the card must say about how it was read
     left_out: frozenset[str] = frozenset()  # outputs of the source whose heads the user dropped
     never_made: tuple[str, ...] = ()  # tokens that the source's network itself rules out, though it has no bias

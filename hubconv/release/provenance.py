@@ -17,6 +17,7 @@ class Description:
 
     origin: str
     layout: str
+    iteration: int | None = None
     parameters: int
     dtype: str
     architecture: Architecture
@@ -27,6 +28,7 @@ class Description:
         return cls(
             origin=model.origin,
             layout=model.layout,
+            iteration=model.iteration,
             parameters=model.parameters,
             dtype=model.dtype,
             architecture=model.architecture,

@@ -1,6 +1,7 @@
 """What the files of a transformers tokenizer state, with the defaults of its class where they are silent."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
 
 from hubconv.containers.archive import Tree
 from hubconv.errors import HubconvError
@@ -23,20 +24,23 @@ _FLAGS = added_token("", special=False)
 
 
 class Folder:
+    CLASSES: ClassVar[Mapping[str, Mapping[str, str]]] = _DEFAULTS  # the special tokens that each assumes
+    NEEDED: ClassVar[tuple[str, ...]] = ("pad", "unk")
+
     def __init__(self, files: Tree, default_class: str) -> None:
         self.files, self.config = files, read_config(files)
         kind = str(self.config.get("tokenizer_class") or default_class).removesuffix("Fast").removesuffix("Tokenizer")
         self.kind = _ALIASES.get(kind, kind)
         if self.config.get("auto_map"):
             raise HubconvError(f"The tokenizer {files.name} needs its own code, which hubconv never runs.")
-        if self.kind not in _DEFAULTS or self.config.get("split_special_tokens"):
-            what = "split_special_tokens" if self.kind in _DEFAULTS else f"the class {kind[:40]}Tokenizer"
+        if self.kind not in self.CLASSES or self.config.get("split_special_tokens"):
+            what = "split_special_tokens" if self.kind in self.CLASSES else f"the class {kind[:40]}Tokenizer"
             raise HubconvError(f"The tokenizer {files.name} has {what}, which hubconv does not read.")
         self.saved = optional_json(files, "tokenizer.json")
         roles = _DEFAULTS["Albert"] if self.kind == "Albert" else _ROBERTA  # its bos and eos are cls and sep again
-        self._named = {role: self.config.get(f"{role}_token", _DEFAULTS[self.kind].get(role)) for role in roles}
+        self._named = {role: self.config.get(f"{role}_token", self.CLASSES[self.kind].get(role)) for role in roles}
         self.special = {role: content(token) for role, token in self._named.items() if token}
-        if missing := sorted({"pad", "unk"} - self.special.keys()):
+        if missing := sorted({*self.NEEDED} - self.special.keys()):
             raise HubconvError(f"The tokenizer {files.name} names no {missing[0]}_token, which hubconv needs.")
 
     def vocabulary(self) -> list[str]:

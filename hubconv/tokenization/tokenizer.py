@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -33,10 +33,11 @@ class Languages:
 @dataclass(frozen=True, kw_only=True)
 class Tokenizer(ABC):
     tokens: Sequence[str]
-    special: Mapping[str, str]  # by role: pad, unk, and any of cls, sep, mask, bos, eos
+    special: Mapping[str, str]  # by role: any of cls, sep, mask, bos, eos; pad and unk, but in language models
     added: Sequence[Json] = ()  # further tokens that are cut out of a text whole, as tokenizer.json describes them
     own_frame: Frame | None = None  # if it is not BERT's
     languages: Languages | None = None
+    chat_templates: Mapping[str, str] = field(default_factory=dict)  # by name; the usual one is `default`
     stand_ins: int = 0  # how many of the last tokens the source takes for unknown
     drift: tuple[TextDrift, ...] = ()  # how its form in transformers differs from the source
 

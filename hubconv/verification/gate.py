@@ -11,9 +11,10 @@ from hubconv.formats.runner import Constants, Decoder, Profile, Runner
 from hubconv.formats.worker import RunnerError, Worker
 from hubconv.tokenization.drift import TEXT_DRIFT
 from hubconv.verification import probes
-from hubconv.verification.generation import check_generation
+from hubconv.verification.generation import check_continuation, check_generation
 from hubconv.verification.matching import Matching
 from hubconv.verification.outputs import Comparison, Errors, chosen, judged
+from hubconv.verification.positions import check_positions
 from hubconv.verification.reference import Reference
 from hubconv.verification.report import TOLERANCE, Check, Drift, Report
 from hubconv.verification.tokens import check_tokenizer
@@ -33,6 +34,7 @@ class Gate:
         whole = self.source.profile()
         self._profile = _shortened(whole, self.plan.positions) if self.plan.positions else whole
         batches = [probes.sentences(self.source, self._profile, with_pairs="pairs" not in self.plan.drift)]
+        batches += [probes.long_text(self.source, whole)] if whole.causal else []
         self._recorded = None
         if self.reference and self.reference.fits(whole):
             self._recorded = chosen(self.source.run(self.reference.batch), ())
@@ -72,8 +74,11 @@ class Gate:
             which = "each" if any(name.endswith("layer 0") for name in errors) else "the last"
             summary = f"the embedding of every token, then {which} layer and each head on text"
             checks = [judged("outputs", summary, errors, self.tolerance), tokenizer]
-            if self._profile.decoder:
-                batch = comparison.results[0][0]
+            batch = comparison.results[0][0]
+            if self._profile.causal:
+                checks.append(check_positions(matching.ours, matching.theirs))
+                checks.append(check_continuation(self.source, target, matching, batch, self.tolerance))
+            elif self._profile.decoder:
                 checks.append(check_generation(self.source, target, matching, batch, self.tolerance, declared))
         drift = []
         for kind, description in declared.items():

@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 import numpy as np
 
+from hubconv.containers.tensor import Array
 from hubconv.formats.runner import Batch, Decoder, Runner
 from hubconv.verification.matching import Matching
 from hubconv.verification.report import Check
@@ -34,11 +35,10 @@ def check_generation(
         if strict and np.isin(made[len(start) :], decoder.extra).any():
             problems.append(f"the result generates a token that the source does not have: {made}")
         forced = Batch(row, np.ones(row.shape, bool), np.zeros_like(row), np.array([tokens[:-1]]))
-        logits = next(output.values[0] for output in source.run(forced) if output.name == "logits")
+        logits = _logits(source, forced)
         for position in range(len(start), len(tokens)):
             scores, token, banned = logits[position - 1], tokens[position], [pad, *[end] * (position == 1)]
-            best = scores[np.setdiff1d(decoder.our_ids, banned)].max()
-            is_tie = scores[token] >= best - 2 * tolerance * max(1, np.abs(scores).max())
+            is_tie = _is_best(token, scores, np.setdiff1d(decoder.our_ids, banned), tolerance)
             if not is_tie or (strict and token in banned) or (token == end and position < len(tokens) - 1):
                 problems.append(f"token {position} of {made} is not the source's choice")
                 break
@@ -46,3 +46,30 @@ def check_generation(
             if token == pad:  # the source never makes it, so nothing says what must follow
                 break
     return Check.of("generation", f"{count} tokens of greedy decoding", problems)
+
+
+def check_continuation(source: Runner, target: Decoder, matching: Matching, batch: Batch, tolerance: float) -> Check:
+    """For a language model. One text is enough, since each step reads all the weights."""
+    prompt = batch.ids[0, batch.mask[0]][: matching.ours.positions // 2]
+    steps = min(_STEPS, matching.ours.positions - len(prompt))
+    made = target.generate(matching.forward[prompt].tolist(), steps)
+    ids = np.array([matching.back(made)])
+    if len(made) != len(prompt) + steps or not np.array_equal(ids[0, : len(prompt)], prompt):
+        return Check.of("generation", "not run", [f"the result starts or stops wrongly: {made}"])
+    logits = _logits(source, Batch(ids, np.ones(ids.shape, bool), np.zeros_like(ids)))
+    wrong = [
+        f"token {position} of {made} is not the source's choice"
+        for position in range(len(prompt), len(made))
+        if not _is_best(ids[0, position], logits[position - 1], matching.our_ids, tolerance)
+    ]
+    return Check.of("generation", f"{steps} tokens of greedy decoding", wrong[:1])
+
+
+def _logits(source: Runner, batch: Batch) -> Array:
+    logits: Array = next(output.values[0] for output in source.run(batch) if output.name == "logits")
+    return logits
+
+
+def _is_best(token: int, scores: Array, rivals: Array, tolerance: float) -> bool:
+    """Or so close to it that rounding could decide."""
+    return bool(scores[token] >= scores[rivals].max() - 2 * tolerance * max(1, np.abs(scores).max()))

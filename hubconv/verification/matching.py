@@ -19,7 +19,7 @@ class Matching:
         self.our_ids, self.their_ids = np.array(list(pairs), int), np.array(list(pairs.values()), int)
         # Any other token of the target must behave as the unknown one.
         self.extra = np.array(sorted({*theirs.ids.values()} - {*pairs.values(), *theirs.start}), int)
-        self.unknown = ours.ids[ours.special["unk"]]
+        self.unknown = ours.id_of("unk") or 0
         self.forward = np.full(ours.rows, pairs.get(self.unknown, 0))
         self.forward[self.our_ids] = self.their_ids
         self._back = {other: index for index, other in pairs.items()}

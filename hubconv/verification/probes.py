@@ -34,6 +34,7 @@ _AWKWARD = [
     "well-known plain words, with 12 commas, stops and dashes. Are they kept?",
 ]
 _LONGEST = 64
+_LONG_TEXT = 512  # far enough for slow rotations to show, and near enough for the rounding of their angles
 _DECODED = 12
 _IDS_AT_ONCE = 4096
 
@@ -58,7 +59,7 @@ def sentences(runner: Runner, profile: Profile, with_pairs: bool = True) -> Batc
     encodings = runner.encode([(text, pair if with_pairs else None) for text, pair in SENTENCES])
     length = min(max(len(encoding.ids) for encoding in encodings), profile.positions, _LONGEST)
     shape = (len(encodings), length)
-    ids, mask, types = np.full(shape, profile.ids[profile.special["pad"]]), np.zeros(shape, bool), np.zeros(shape, int)
+    ids, mask, types = np.full(shape, profile.id_of("pad") or 0), np.zeros(shape, bool), np.zeros(shape, int)
     for row, encoding in enumerate(encodings):
         count = min(len(encoding.ids), length)
         kept = [*range(count - 2), -2, -1][-count:]  # a text that is cut keeps its closing tokens
@@ -68,10 +69,19 @@ def sentences(runner: Runner, profile: Profile, with_pairs: bool = True) -> Batc
     return Batch(ids, mask, types % _token_types(profile), decoder_ids)
 
 
+def long_text(runner: Runner, profile: Profile) -> Batch:
+    length = min(profile.positions, _LONG_TEXT)
+    paragraph = " ".join(part for parts in SENTENCES for part in parts if part)
+    (encoding,) = runner.encode([("\n".join(f"{number}. {paragraph}" for number in range(1, 16)), None)])
+    ids = np.array([encoding.ids[:length]])
+    return Batch(ids, np.ones(ids.shape, bool), np.zeros_like(ids))
+
+
 def covering(count: int, source: Profile, with_pairs: bool = True) -> Iterator[tuple[Array, Array]]:
     """Blocks of numbers below `count`, with token types, that between them have every number, position and type."""
-    rows = np.resize(np.arange(count), (-(-count // source.positions), source.positions))
-    at_once, types = max(1, _IDS_AT_ONCE // source.positions), _token_types(source) if with_pairs else 1
+    length = min(source.positions, _LONG_TEXT) if source.frequencies else source.positions  # only a table has rows
+    rows = np.resize(np.arange(count), (-(-count // length), length))
+    at_once, types = max(1, _IDS_AT_ONCE // length), _token_types(source) if with_pairs else 1
     for start in range(0, len(rows), at_once):
         yield rows[start : start + at_once], rows[start : start + at_once] % types
 

@@ -1,5 +1,6 @@
 """The `tokenizer` check."""
 
+import re
 from collections.abc import Collection, Mapping
 
 from hubconv.formats.plan import DriftKind, Plan
@@ -16,7 +17,9 @@ def check_tokenizer(source: Runner, target: Runner, matching: Matching, plan: Pl
     if matching.decoder:
         problems += [f"in the decoder, {text}" for text in _vocabulary_problems(matching.decoder, plan)]
     takes_pairs = matching.ours.pairs and "pairs" not in plan.drift
-    special = [*matching.ours.special.values(), *matching.theirs.special.values()]
+    special = [*matching.ours.special.values(), *matching.theirs.special.values(), *matching.ours.whole]
+    if _line_by_line(matching.ours.chat_templates) != _line_by_line(matching.theirs.chat_templates):
+        problems.append("the chat template is not the source's")
     texts = [text for text in probes.awkward_texts(matching.ours, special) if takes_pairs or text[1] is None]
     examples: dict[str, str] = {}
     for parts, ours, theirs in zip(texts, source.encode(texts), target.encode(texts), strict=True):
@@ -28,6 +31,7 @@ def check_tokenizer(source: Runner, target: Runner, matching: Matching, plan: Pl
                 problems.append(f"{text[:60]!r} is encoded differently")
     count = sum(not _excuses(parts, plan.drift, special) for parts in texts)
     summary = f"the ids of {len(matching.ours.ids):,} tokens, and {count} texts{' and pairs' * takes_pairs}"
+    summary += ", and the chat template" * bool(matching.ours.chat_templates)
     return Check.of("tokenizer", summary, problems), examples
 
 
@@ -42,6 +46,11 @@ def _vocabulary_problems(matching: Matching, plan: Plan) -> list[str]:
     if (needed := max(theirs.ids.values()) + 1) != theirs.rows:
         problems.append(f"the ids need {needed} rows, and the embedding has {theirs.rows}")
     return problems
+
+
+def _line_by_line(templates: Mapping[str, str]) -> dict[str, list[str]]:
+    """Jinja makes all line endings alike."""
+    return {name: re.split(r"\r\n?|\n", text) for name, text in templates.items()}
 
 
 def _excuses(parts: probes.Text, drift: Mapping[DriftKind, str], special: Collection[str]) -> list[str]:

@@ -29,6 +29,7 @@ def cases(prefix):
     return [Case(path.parent.name) for path in sorted(CORPUS.glob(f"{prefix}*/case.json"))]
 
 
-CASES = cases("nemo-")
+CASES = cases("nemo-[mp]")  # the BERTs
+DECODERS = cases("*-gpt-")
 HEADS = Case("nemo-postln-heads")  # post-LN, every head, a packaged cased vocabulary
 NAMED = Case("nemo-postln-e5")  # no heads; its tokenizer is only a name

@@ -1,1 +1,1 @@
-"""Checkpoints of NeMo, whose models are built from Megatron's layers."""
+"""Checkpoints of Megatron-LM, of Megatron-Bridge, and of NeMo, whose models are built from Megatron's layers."""

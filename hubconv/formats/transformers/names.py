@@ -1,8 +1,56 @@
 """The tensor names of transformers' classes."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from hubconv.containers.tensor import Tensor, concatenate
+from hubconv.containers.transposing import side_by_side
 from hubconv.formats import bert
 from hubconv.model.architecture import Architecture, Sharing
-from hubconv.model.mapping import Table, embedding, linear, norm, single, within
+from hubconv.model.mapping import Table, embedding, fused, linear, norm, single, within
+from hubconv.model.rules import Rule
+
+
+@dataclass(frozen=True)
+class _Conv1D(Rule):
+    """GPT2's linear layers are (in, out)."""
+
+    def write(self, weights: Sequence[Tensor]) -> Tensor:
+        return side_by_side(weights) if len(weights[0].shape) == 2 else concatenate(weights)
+
+
+LLAMA = linear("lm_head.output", "lm_head") + within(
+    "decoder.",
+    "model.",
+    embedding("tokens", "embed_tokens"),
+    within(
+        "layers.*.",
+        "layers.*.",
+        norm("attention.norm", "input_layernorm"),
+        *(linear(f"attention.{part}", f"self_attn.{part[0]}_proj") for part in ("query", "key", "value", "output")),
+        *(norm(f"attention.{part}_norm", f"self_attn.{part[0]}_norm") for part in ("query", "key")),
+        norm("mlp.norm", "post_attention_layernorm"),
+        *(linear(f"mlp.{part}", f"mlp.{part}_proj") for part in ("gate", "up", "down")),
+    ),
+    norm("final_norm", "norm"),
+)
+GPT_2 = linear("lm_head.output", "lm_head") + within(
+    "decoder.",
+    "transformer.",
+    embedding("tokens", "wte"),
+    embedding("positions", "wpe"),
+    within(
+        "layers.*.",
+        "h.*.",
+        norm("attention.norm", "ln_1"),
+        fused(["attention.query", "attention.key", "attention.value"], "attn.c_attn", _Conv1D()),
+        fused(["attention.output"], "attn.c_proj", _Conv1D()),
+        norm("mlp.norm", "ln_2"),
+        fused(["mlp.up"], "mlp.c_fc", _Conv1D()),
+        fused(["mlp.down"], "mlp.c_proj", _Conv1D()),
+    ),
+    norm("final_norm", "ln_f"),
+)
 
 
 def encoder_table(architecture: Architecture, family: str, bare: bool) -> Table:

@@ -64,7 +64,15 @@ def tokenizer_files(model: Model) -> dict[str, bytes]:
     config = _config(tokenizer, kind, stacks.first.positions)
     if isinstance(tokenizer, MosesBPE):
         return _moses_files(tokenizer, model.target_tokenizer or tokenizer, config)
+    if stacks.is_causal:  # Qwen2's class would fill in a missing role
+        config |= {f"{role}_token": None for role in ("bos", "eos", "unk", "pad") if role not in tokenizer.special}
+        config["clean_up_tokenization_spaces"] = False
+    templates = tokenizer.chat_templates
+    if is_named := bool(templates.keys() - {"default"}):
+        config["chat_template"] = [{"name": name, "template": text} for name, text in templates.items()]
     files = _pipeline_files(tokenizer, config)
+    if templates and not is_named:
+        files["chat_template.jinja"] = templates["default"].replace("\r\n", "\n").encode()
     if second := model.target_tokenizer:
         inner = _pipeline_files(second, _config(second, GENERIC, stacks.last.positions))
         files |= {f"{TARGET_FOLDER}/{name}": content for name, content in inner.items()}

@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from types import ModuleType
 
 from hubconv.containers import safetensors
 from hubconv.containers.blob import Blob
 from hubconv.containers.stream import Stream, json_bytes
 from hubconv.containers.tensor import Tensor
 from hubconv.formats.plan import Plan
-from hubconv.formats.transformers import encoder, seq2seq, tokenizer_files
+from hubconv.formats.transformers import causal, encoder, seq2seq, tokenizer_files
 from hubconv.model.architecture import Stack
 from hubconv.model.model import Model
 from hubconv.model.reshaping import with_stand_ins
@@ -20,17 +21,17 @@ SHARD_SIZE = "5GB"
 
 
 def refusals(model: Model, options: BuildOptions) -> list[str]:
-    return (seq2seq.refusals if model.architecture.decoder else encoder.refusals)(with_stand_ins(model))
+    return list(_classes(model).refusals(with_stand_ins(model)))
 
 
 def plan(model: Model, options: BuildOptions) -> Plan:
     model = with_stand_ins(model)
-    model, tensors, config, usage, drift = (seq2seq.layout if model.architecture.decoder else encoder.layout)(model)
+    model, tensors, config, usage, drift = _classes(model).layout(model)
     documents: dict[str, object] = {
         "config.json": {"architectures": [usage.model_class], **config, "dtype": model.dtype}
     }
     if model.architecture.decoder:
-        documents["generation_config.json"] = seq2seq.generation_config(model)
+        documents["generation_config.json"] = _classes(model).generation_config(model)
     if model.architecture.sentence_embedding:
         documents |= _sentence_transformers(model.architecture.last)
     files = {name: json_bytes(document) for name, document in documents.items()} | tokenizer_files.tokenizer_files(
@@ -49,6 +50,10 @@ def plan(model: Model, options: BuildOptions) -> Plan:
 def stored(folder: Path) -> dict[str, Tensor]:
     files = sorted(folder.glob("model*.safetensors"))
     return {name: tensor for file in files for name, tensor in safetensors.load(Blob.of(file)).items()}
+
+
+def _classes(model: Model) -> ModuleType:
+    return causal if model.architecture.is_causal else seq2seq if model.architecture.decoder else encoder
 
 
 def _weight_files(tensors: Mapping[str, Tensor], limit: int) -> dict[str, Stream]:

@@ -7,6 +7,7 @@ from typing import Any
 from transformers import AutoConfig, BertModel  # noqa: F401 - the slow imports, done while the conversion runs
 
 from hubconv.formats.runner import Runner
+from hubconv.formats.transformers.run.causal import Causal
 from hubconv.formats.transformers.run.encoder import Encoder
 from hubconv.formats.transformers.run.seq2seq import Seq2Seq
 
@@ -16,7 +17,10 @@ def open_release(folder: Path, source_config: dict[str, Any] | None = None) -> R
     if source_config:
         (folder / "config.json").write_text(json.dumps(_of_its_class(source_config)))
     config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
-    return (Seq2Seq if config.is_encoder_decoder else Encoder)(folder, config, is_source=bool(source_config))
+    is_causal = not source_config and config.architectures[0].endswith(("ForCausalLM", "LMHeadModel"))
+    return (Seq2Seq if config.is_encoder_decoder else Causal if is_causal else Encoder)(
+        folder, config, is_source=bool(source_config)
+    )
 
 
 def _of_its_class(config: dict[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,45 @@
+"""Reads a BERT into the neutral model."""
+
+from hubconv.errors import HubconvError, listing
+from hubconv.formats.megatron.bert.network import MegatronBert
+from hubconv.formats.megatron.bert.tokenizer import read_tokenizer
+from hubconv.formats.megatron.bert.wrapped import WrappedBert
+from hubconv.formats.megatron.checkpoint import Checkpoint
+from hubconv.formats.megatron.config import Config
+from hubconv.model import mapping
+from hubconv.model.model import Model
+from hubconv.progress import log
+from hubconv.source import Source
+
+
+def read(source: Source, config: Config) -> Model:
+    checkpoint, settings = Checkpoint(config), config.settings
+    ledger = checkpoint.ledger
+    if WrappedBert.WORDS in ledger:
+        bert: MegatronBert | WrappedBert = WrappedBert(ledger, settings)
+    else:
+        bert = MegatronBert(checkpoint, settings)
+    if settings.refusals:
+        heading = "hubconv cannot convert this model exactly, since no BERT of another framework has these settings"
+        raise HubconvError(listing(heading, settings.refusals))
+    tokenizer, notes = read_tokenizer(source, config)
+
+    whole = bert.architecture(len(tokenizer.tokens))
+    ledger.drop_matching(source.options.get("drop", []))
+    architecture = bert.architecture(len(tokenizer.tokens))
+    bert.set_aside(architecture)
+    weights = mapping.read(bert.table(), ledger, architecture.slots())
+    ledger.close()
+    settings.check_overrides()
+    if isinstance(bert, MegatronBert) and not architecture.heads.keys() - {"pooler_output"}:
+        log.info("The model has no head. If it was trained to embed sentences, add --set pooling=mean.")
+    return Model(
+        architecture=architecture,
+        weights=weights,
+        tokenizer=tokenizer,
+        ledger=ledger,
+        origin=bert.origin,
+        layout=checkpoint.layout,
+        notes=tuple(notes),
+        left_out=frozenset(whole.heads.keys() - architecture.heads.keys()),
+    )

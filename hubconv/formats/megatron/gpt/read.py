@@ -1,0 +1,107 @@
+"""Reads a language model into the neutral model."""
+
+from dataclasses import replace
+
+from hubconv.errors import HubconvError
+from hubconv.formats.megatron import names
+from hubconv.formats.megatron.checkpoint import Checkpoint
+from hubconv.formats.megatron.config import Config
+from hubconv.formats.megatron.gpt.limits import check_limits
+from hubconv.formats.megatron.gpt.rotary import paired_by_halves
+from hubconv.formats.megatron.gpt.stack import gains_are_less_one, read_stack
+from hubconv.formats.megatron.gpt.tokenizer import read_tokenizer
+from hubconv.formats.settings import Settings
+from hubconv.model import mapping
+from hubconv.model.architecture import Architecture, LanguageHead, Stack
+from hubconv.model.model import Model
+from hubconv.model.rules import Interleaved, MinusOne, Rule
+from hubconv.source import Source
+from hubconv.tokenization.tokenizer import Tokenizer
+
+_STATED_ROWS = ("vocab_size", "override_vocab_size", "padded_vocab_size")
+
+
+def read(source: Source, config: Config) -> Model:
+    stack, is_tied = read_stack(config)
+    check_limits(config)
+    checkpoint, settings = Checkpoint(config), config.settings
+    ledger, body = checkpoint.ledger, checkpoint.body("language model")
+    tokenizer, is_own = read_tokenizer(source, config)
+    stack = replace(stack, vocabulary=len(tokenizer.tokens), layers=checkpoint.layers())
+    architecture = Architecture(decoder=stack, lm_head=LanguageHead(activation=None, tied=is_tied, bias=False))
+
+    ledger.drop_matching(source.options.get("drop", []))
+    is_trusted = is_own or "vocab_size" in source.options.get("set", {})
+    _check_rows(checkpoint, settings, ledger[body + names.WORDS].shape[0], stack.vocabulary, is_trusted)
+    _set_aside(checkpoint, body, stack.vocabulary, is_tied)
+    weights = mapping.read(_table(checkpoint, settings, body, stack), ledger, architecture.slots())
+    ledger.close()
+    if stack.rotary and stack.head_width and settings.switch("rotary_interleaved", False):
+        weights = paired_by_halves(weights, stack.head_width)
+    notes = _notes(config, stack, tokenizer)
+    settings.check_overrides()
+    return Model(
+        architecture=architecture,
+        weights=weights,
+        tokenizer=tokenizer,
+        ledger=ledger,
+        origin=f"{config.writer} GPT",
+        layout=checkpoint.layout,
+        iteration=config.iteration,
+        notes=notes,
+    )
+
+
+def _table(checkpoint: Checkpoint, settings: Settings, body: str, stack: Stack) -> mapping.Table:
+    gain, qkv = MinusOne() if gains_are_less_one(settings) else Rule(), Interleaved(stack.key_heads or stack.heads)
+    if body.endswith("language_model."):
+        qkv = Interleaved(checkpoint.ranks) if settings.switch("megatron_legacy", False) else qkv
+        return mapping.within("", body, names.classic_gpt(qkv, gain))
+    if stack.mlp_width % checkpoint.ranks:
+        raise HubconvError(f"The config's ffn_hidden_size is {stack.mlp_width}, which the ranks cannot share.")
+    # Each rank file has its own gate and then its own up. A distributed checkpoint has them whole.
+    gated = Interleaved(checkpoint.ranks) if stack.activation == "swiglu" else None
+    local_norms = f"{body}decoder.layers.0.input_layernorm.weight" in checkpoint.ledger
+    return mapping.within("", body, names.mcore_gpt(qkv, gain, gated, local_norms))
+
+
+def _check_rows(checkpoint: Checkpoint, settings: Settings, rows: int, tokens: int, is_trusted: bool) -> None:
+    """A stated size explains spare rows. But with a tokenizer from elsewhere, many of them mean that it is another."""
+    stated = [size for key in _STATED_ROWS if (size := settings.count(key, tokens)) >= tokens]
+    sizes = [tokens, *(stated if is_trusted or rows - tokens <= rows / 16 else [])]
+    if rows not in (*sizes, *map(checkpoint.padded, sizes)):
+        advice = "Supply the tokenizer that the model was trained with, and all its added tokens."
+        spare = f" If the other rows are indeed spare, add --set vocab_size={rows}." * (rows > tokens)
+        raise HubconvError(
+            f"The tokenizer does not fit the weights: its {tokens} tokens are padded to {checkpoint.padded(tokens)} "
+            f"rows, and the embedding has {rows}.\n{advice}{spare}"
+        )
+
+
+def _set_aside(checkpoint: Checkpoint, body: str, tokens: int, is_tied: bool) -> None:
+    ledger, words, output = checkpoint.ledger, body + names.WORDS, f"{body}output_layer.weight"
+    if is_tied:  # the last stage of a pipeline has a copy
+        ledger.drop_copy(output, words)
+        ledger.drop_copy(f"{body.removesuffix('language_model.')}word_embeddings.weight", words)
+    rows = ledger[words].shape[:1]
+    for name in (output, words):
+        if name in ledger and ledger[name].shape[:1] == rows:
+            ledger.keep_rows(name, tokens, "padding rows, which belong to no token")
+
+
+def _notes(config: Config, stack: Stack, tokenizer: Tokenizer) -> tuple[str, ...]:
+    settings, starts = config.settings, tokenizer.frame.single[0] != "$A"
+    knows_length = not stack.rotary or settings.get("max_position_embeddings") is not None
+    skips_start = config.writer.startswith("NeMo") and not settings.get("tokenizer.include_special_tokens")
+    notes = {
+        f"This is the model at iteration {config.iteration} of its training.": config.iteration is not None,
+        (
+            f"The checkpoint records only the length of its training, {stack.positions} tokens. "
+            "If the model was made for more, state that with --set max_position_embeddings."
+        ): config.writer == "Megatron-Bridge" and not knows_length,
+        "The tokenizer puts its start token before a text, which NeMo leaves to the data set.": starts and skips_start,
+        "The chat template is in NeMo's own notation, which transformers does not read, and is left out.": isinstance(
+            settings.get("tokenizer.chat_template"), dict
+        ),
+    }
+    return tuple(note for note, holds in notes.items() if holds)

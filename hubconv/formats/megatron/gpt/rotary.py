@@ -1,0 +1,84 @@
+"""Rotary positions and their scalings."""
+
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from hubconv.containers.tensor import Tensor
+from hubconv.formats.megatron.config import Config
+from hubconv.formats.settings import Settings
+from hubconv.model.architecture import Rotary
+
+_ROTATED = re.compile(r"\.attention\.(query|key)(_norm)?\.")
+
+
+def read_rotary(config: Config) -> Rotary | None:
+    settings, is_args = config.settings, config.writer == "Megatron-LM"
+    settings.allow("position_embedding_type", "learned_absolute", "rope", "yarn")
+    if (kind := settings.text("position_embedding_type")) not in ("rope", "yarn"):
+        return None
+    base = settings.number("rotary_base", 10000)
+    if kind == "yarn":  # which pays no heed to the other scalings
+        settings.allow("rotary_interleaved", False)
+        return Rotary(base=base, scaling=_yarn(settings, is_args))
+    scaling = _llama_3(config)
+    key = "rotary_seq_len_interpolation_factor" if is_args else "seq_len_interpolation_factor"
+    if (factor := settings.number(key, 1)) != 1:
+        if scaling:
+            settings.refusals.append(f"{key} is set on top of Llama 3's scaling, and transformers takes only one")
+        scaling = {"rope_type": "linear", "factor": factor}
+    return Rotary(base=base, scaling=scaling)
+
+
+def paired_by_halves(weights: Mapping[str, Tensor], head_width: int) -> dict[str, Tensor]:
+    """For `rotary_interleaved`, which pairs neighbours: in each head, the even rows go first."""
+
+    def reordered(tensor: Tensor) -> Tensor:
+        return tensor.take(np.arange(tensor.shape[0]).reshape(-1, head_width // 2, 2).swapaxes(1, 2).ravel())
+
+    return {slot: reordered(tensor) if _ROTATED.search(slot) else tensor for slot, tensor in weights.items()}
+
+
+def _llama_3(config: Config) -> dict[str, Any] | None:
+    settings = config.settings
+    factor, low, high, length = 8.0, 1.0, 4.0, 8192
+    if config.writer == "NeMo":
+        if not settings.switch("scale_positional_embedding", False):
+            return None
+        states_all = not re.match(r"1\.|2\.[01](?!\d)", settings.text("nemo_version"))  # earlier ones ignore the keys
+    elif not (states_all := config.writer != "Megatron-LM" and settings.get("scale_factor") is not None):
+        if not settings.switch("use_rope_scaling" if config.writer == "Megatron-LM" else "rope_scaling", False):
+            return None
+        factor = settings.number("rope_scaling_factor", factor)
+    if states_all:
+        factor, length = settings.number("scale_factor", factor), settings.count("old_context_len", length)
+        low, high = settings.number("low_freq_factor", low), settings.number("high_freq_factor", high)
+    return {
+        "rope_type": "llama3",
+        "factor": factor,
+        "low_freq_factor": low,
+        "high_freq_factor": high,
+        "original_max_position_embeddings": length,
+    }
+
+
+def _yarn(settings: Settings, is_args: bool) -> dict[str, Any]:
+    prefix = "" if is_args else "yarn_"
+    factor = settings.number(f"{prefix}rotary_scaling_factor", 1)
+    scaling = {
+        "rope_type": "yarn",
+        "factor": factor,
+        "original_max_position_embeddings": settings.count("yarn_original_max_position_embeddings", 4096),
+        "beta_fast": settings.number("yarn_beta_fast", 32),
+        "beta_slow": settings.number("yarn_beta_slow", 1),
+        "truncate": settings.switch("yarn_correction_range_round_to_int", True),
+    }
+    keys = (f"{prefix}mscale", f"{prefix}mscale_all_dim")
+    if factor > 1 and all(settings.get(key) is not None for key in keys):
+        # transformers has these two keys as well, but takes a 0 in one for the absence of both.
+        over, under = (1 + 0.1 * math.log(factor) * (settings.get(key) and settings.number(key)) for key in keys)
+        scaling["attention_factor"] = over / under
+    return scaling
