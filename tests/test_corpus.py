@@ -14,11 +14,17 @@ from hubconv.formats.runner import Batch
 from hubconv.source import Source
 from support import loading
 from support.corpus import CASES as NEMO_CASES
-from support.corpus import cases
+from support.corpus import DECODERS, cases
 
-CASES = NEMO_CASES + cases("fairseq-")
+CASES = NEMO_CASES + cases("fairseq-") + DECODERS
 TWO_GELUS = {"nemo-preln-gzip-old", "nemo-mcore-preln-ckpt"}
 every_case = pytest.mark.parametrize("case", CASES, ids=str)
+
+
+def without_nemos_start(case, ids):
+    """NeMo's decoders skip their tokenizer's start token. A release keeps it, and so does the runner."""
+    skips = case.recipe == "nemo-gpt" and {"text": "", "ids": []} in case.tokens["encode"]
+    return ids[1:] if skips and ids and case.tokens["vocab"][ids[0]] == "<|begin_of_text|>" else ids
 
 
 @every_case
@@ -31,9 +37,9 @@ def test_the_runner_computes_what_the_framework_computed(case):
         found = {output.name: output.values for output in runner.run(batch) if not output.without}
         profile = runner.profile()
         encodings = runner.encode([(row["text"], None) for row in case.tokens["encode"]])
-    assert {name for name in found if "layer " not in name} == expected.keys()
+    assert {name for name in found if "layer " not in name} == {*expected, *["last_hidden_state"] * profile.causal}
     for name, wanted in expected.items():
-        real = batch.mask if wanted.ndim == 3 and name != "logits" else ...
+        real = batch.mask if wanted.ndim == 3 and (name != "logits" or profile.causal) else ...
         assert found[name].dtype == np.float32
         difference = (found[name][..., : wanted.shape[-1]] - wanted)[real]
         assert np.abs(difference).max() <= 1e-5 * max(1, np.abs(wanted[real]).max()), name
@@ -41,7 +47,8 @@ def test_the_runner_computes_what_the_framework_computed(case):
     if profile.decoder:
         assert list(profile.decoder.ids) == case.tokens.get("target_vocab", case.tokens["vocab"])
         assert (batch.decoder_ids[:, : len(profile.decoder.start)] == profile.decoder.start).all()
-    assert [encoding.ids for encoding in encodings] == [row["ids"] for row in case.tokens["encode"]]
+    for encoding, row in zip(encodings, case.tokens["encode"], strict=True):
+        assert without_nemos_start(case, encoding.ids) == row["ids"]
 
 
 def assert_right(case, seen):
@@ -52,7 +59,8 @@ def assert_right(case, seen):
         assert seen["vocab"][: len(vocab)] == vocab
     for found, wanted in zip(seen["encode"], case.tokens["encode"], strict=True):
         # A token that the dictionary lacks has a copy of the unknown token's row.
-        assert [index if index < len(vocab) else vocab.index("<unk>") for index in found["ids"]] == wanted["ids"], case
+        ids = [index if index < len(vocab) else vocab.index("<unk>") for index in found["ids"]]
+        assert without_nemos_start(case, ids) == wanted["ids"], case
 
 
 @every_case
@@ -89,7 +97,8 @@ def test_drift_is_measured_exactly_where_there_are_two_gelus(case, released):
 def test_a_reference_makes_the_evidence_the_frameworks(case):
     report = case.convert("out", reference=case.expected).report
     assert report.evidence == "framework"
-    wanted = ["tensors", "outputs", "tokenizer", *["generation"] * (case.about["kind"] == "seq2seq"), "reference"]
+    own = {"encoder": [], "seq2seq": ["generation"], "decoder": ["positions", "generation"]}[case.about["kind"]]
+    wanted = ["tensors", "outputs", "tokenizer", *own, "reference"]
     assert [check.name for check in report.checks if check.passed] == wanted
 
 
@@ -106,6 +115,12 @@ def test_a_reference_makes_the_evidence_the_frameworks(case):
         ("fairseq-prenorm-model-parallel", "M2M100ForConditionalGeneration", "float32"),
         ("fairseq-roberta-inproj", "RobertaForMaskedLM", "float32"),
         ("fairseq-xlmr-hydra", "XLMRobertaForMaskedLM", "float32"),
+        ("megatron-gpt-gpt2-legacy-tp2-pp2", "GPT2LMHeadModel", "float16"),
+        ("megatron-gpt-llama-tp2-optimizer", "LlamaForCausalLM", "bfloat16"),
+        ("megatron-gpt-bridge-qwen3", "Qwen3ForCausalLM", "bfloat16"),
+        ("megatron-gpt-mistral-tp2-uneven", "MistralForCausalLM", "bfloat16"),
+        ("megatron-gpt-qwen2-interleaved-linear", "Qwen2ForCausalLM", "bfloat16"),
+        ("megatron-gpt-qkv-bias-spm", "LlamaForCausalLM", "bfloat16"),
     ],
 )
 def test_the_config_names_the_largest_filled_class_and_the_sources_dtype(name, model_class, dtype, released):

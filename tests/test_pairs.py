@@ -19,6 +19,7 @@ INTRODUCTION = """\
 Every source is read into one neutral model, so any target that can hold that model exactly can be chosen with `--to`.
 `hubconv inspect SOURCE` says which can hold yours. These are its answers for the small checkpoints in `tests/corpus`,
 with the first reason for each refusal. `UPDATE_DOCS=1 pytest tests/test_pairs.py -k page` writes this page.
+[Language models](megatron-gpt.md) go to transformers alone, and are not listed.
 
 """
 
@@ -32,6 +33,7 @@ def test_each_pair_verifies_or_is_refused_with_its_reasons(case):
     inspection = inspected(case)
     assert inspection.recipe == case.recipe
     assert inspection.targets["transformers"] == []
+    assert case.about["kind"] != "decoder" or sum(map(bool, inspection.targets.values())) == len(TARGETS) - 1
     for target, reasons in inspection.targets.items():
         options = {"source": case.source, "out": target, "to": target, **case.assets}
         if not reasons:
@@ -46,7 +48,7 @@ def test_each_pair_verifies_or_is_refused_with_its_reasons(case):
 def test_the_page_of_pairs_is_current():
     rows = [["Checkpoint", "Format", *TARGETS], ["---"] * (2 + len(TARGETS))]
     toolkits = sorted(path for case in CASES for path in case.folder.glob("targets/*") if path.name != "lightseq")
-    found = {case.name: inspected(case) for case in CASES}
+    found = {case.name: inspected(case) for case in CASES if case.about["kind"] != "decoder"}
     for path in toolkits:
         bpe = {option: file for option, name in BPE.items() if (file := path.parents[1] / "source" / name).exists()}
         found[f"{path.parents[1].name}/targets/{path.name}"] = hubconv.inspect(path, **bpe)

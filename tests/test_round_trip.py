@@ -104,7 +104,7 @@ def test_random_architectures_come_back_with_the_same_bits(target, draw, donor):
         assert [slot for slot in weights if not weights[slot].same_bits(back.weights[slot])] == [], seed
 
 
-@pytest.mark.parametrize("case", cases(""), ids=str)
+@pytest.mark.parametrize("case", [case for case in cases("") if case.about["kind"] != "decoder"], ids=str)
 def test_every_class_that_is_written_reads_back_and_verifies(case):
     first = case.convert("first", to="transformers", no_verify=True).folder
     result = hubconv.convert("auto", source=first, out="second", to="transformers")

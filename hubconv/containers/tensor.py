@@ -78,12 +78,7 @@ class Tensor:
 
     def blocks(self) -> Iterator[memoryview]:
         """The row-major bytes, a few megabytes at a time wherever rows can be loaded apart."""
-        if self.gather and self.nbytes > BLOCK:
-            step = max(1, BLOCK * self.shape[0] // self.nbytes)
-            parts = [self[start : start + step] for start in range(0, self.shape[0], step)]
-        else:
-            parts = [self]
-        return (np.ravel(part.load()).view(np.uint8).data for part in parts)
+        return (np.ravel(part.load()).view(np.uint8).data for part in (self._bands() if self.gather else [self]))
 
     def floats(self) -> NDArray[np.float32]:
         return _widened(self.load(), self.dtype)
@@ -97,7 +92,14 @@ class Tensor:
         if (self.shape, self.dtype) != (other.shape, other.dtype):
             return False
         bits = f"u{STORAGE[self.dtype].itemsize}"
-        return np.array_equal(self.load().view(bits), other.load().view(bits))
+        pairs = zip(self._bands(), other._bands(), strict=True) if self.gather and other.gather else [(self, other)]
+        return all(np.array_equal(ours.load().view(bits), theirs.load().view(bits)) for ours, theirs in pairs)
+
+    def _bands(self) -> list["Tensor"]:
+        if self.nbytes <= BLOCK:
+            return [self]
+        step = max(1, BLOCK * self.shape[0] // self.nbytes)
+        return [self[start : start + step] for start in range(0, self.shape[0], step)]
 
     def _rearranged(self, function: Callable[[Array], Array]) -> "Tensor":
         # Trying the function on an array that takes no memory gives the new shape.

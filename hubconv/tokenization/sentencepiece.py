@@ -3,6 +3,7 @@
 import base64
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from hubconv.containers.blob import Blob
@@ -40,17 +41,17 @@ class SentencePiece(Tokenizer):
     def is_bpe(self) -> bool:
         return bool(self.model.trainer_spec.model_type == _BPE)
 
-    @property
+    @cached_property
     def is_usual(self) -> bool:
         """Whether it was trained with the defaults that transformers' own classes assume."""
         spec, kinds = self.model.normalizer_spec, {piece.type for piece in self.model.pieces}
         normalises = spec.precompiled_charsmap and spec.add_dummy_prefix and spec.remove_extra_whitespaces
         return bool(normalises) and not kinds & {_USER_DEFINED, _BYTE}
 
-    @property
+    @cached_property
     def missing(self) -> list[str]:
-        pieces = (piece.piece for piece in self.model.pieces if piece.type in (_NORMAL, _USER_DEFINED, _BYTE))
-        return [piece for piece in pieces if piece not in self.ids]
+        absent = [piece for piece in self.model.pieces if piece.piece not in self.ids]
+        return [piece.piece for piece in absent if piece.type in (_NORMAL, _USER_DEFINED, _BYTE)]
 
     def stages(self) -> Json:
         whole = [piece.piece for piece in self.model.pieces if piece.type == _USER_DEFINED]
@@ -81,7 +82,7 @@ class SentencePiece(Tokenizer):
     def _unigram(self) -> Json:
         scores = {piece.piece: piece.score for piece in self.model.pieces}
         lowest = min(scores.values()) - 100  # a token that is no piece is chosen only where nothing else fits
-        vocabulary = [[token, scores.get(token, lowest)] for token in self.tokens]
+        vocabulary = [(token, scores.get(token, lowest)) for token in self.tokens]
         return {"type": "Unigram", "unk_id": self.ids[self.special["unk"]], "vocab": vocabulary}
 
     def _bpe(self) -> Json:

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import count
 from typing import Any, NamedTuple
 
 from hubconv.errors import HubconvError
@@ -42,13 +43,13 @@ class Tokenizer(ABC):
     drift: tuple[TextDrift, ...] = ()  # how its form in transformers differs from the source
 
     def __post_init__(self) -> None:
-        if missing := sorted(set(self.special.values()) - self.ids.keys()):
+        if missing := sorted({token for token in self.special.values() if token not in self.ids}):
             raise HubconvError(f"The vocabulary lacks {', '.join(missing)}. Is it this model's?")
 
     @cached_property
     def ids(self) -> dict[str, int]:
         """Of a repeated token the last counts, as in the frameworks."""
-        return {token: index for index, token in enumerate(self.tokens)}
+        return dict(zip(self.tokens, count()))
 
     @property
     def frame(self) -> Frame:
@@ -57,7 +58,7 @@ class Tokenizer(ABC):
         cls, sep = self.special["cls"], self.special["sep"]
         return Frame((cls, "$A", sep), (cls, "$A", sep, "$B", sep), typed=True)
 
-    @property
+    @cached_property
     def missing(self) -> list[str]:
         """Tokens that its algorithm needs and `tokens` lacks. See `with_stand_ins`."""
         return []

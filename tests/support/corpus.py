@@ -15,6 +15,7 @@ class Case:
         self.about, self.recipe, pieces = about, about["recipe"], about["source"]
         self.source = self.folder / (pieces if isinstance(pieces, str) else pieces[0])  # one piece finds the others
         self.assets = {option: self.folder / path for option, path in about["assets"].items()}
+        self.flags = [word for option, path in self.assets.items() for word in (f"--{option.replace('_', '-')}", path)]
         self.expected = self.folder / "expected.safetensors"
         self.tokens = json.loads((self.folder / "tokens.json").read_bytes())
 

@@ -21,7 +21,9 @@ def load(loader, folder, may_lack_pooler=False):
 def output_errors(folder, expected_file):
     expected = load_file(expected_file)
     inputs = {name: value for name, value in expected.items() if not value.is_floating_point()}
-    if "logits" in expected:
+    if "logits" in expected and "decoder_input_ids" not in expected:
+        found = dict(load(transformers.AutoModelForCausalLM, folder)(**inputs))
+    elif "logits" in expected:
         found = dict(load(transformers.AutoModelForSeq2SeqLM, folder)(**inputs, use_cache=False))
     else:
         found = dict(load(transformers.AutoModel, folder, "pooler_output" not in expected)(**inputs))
@@ -31,7 +33,8 @@ def output_errors(folder, expected_file):
         found["nsp_logits"] = load(transformers.AutoModelForPreTraining, folder)(**inputs)[1]
     errors = {}
     for name in expected.keys() - inputs.keys():
-        real = inputs["attention_mask"].bool() if expected[name].ndim == 3 and name != "logits" else ...
+        is_decoded = name == "logits" and "decoder_input_ids" in inputs
+        real = inputs["attention_mask"].bool() if expected[name].ndim == 3 and not is_decoded else ...
         wanted = expected[name][real]
         errors[name] = float(
             (found[name][real][..., : wanted.shape[-1]] - wanted).abs().max() / wanted.abs().max().clamp(min=1)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hubconv.containers.tensor import Array
+from hubconv.containers.tensor import Array, concatenate
 from hubconv.formats import maths
 from hubconv.formats.megatron.run.saved import State
 
@@ -43,9 +43,4 @@ def reduced(shares: list[Array], ranks: list[State], module: str) -> Array:
 
 def looked_up(ids: Array, ranks: list[State], name: str) -> Array:
     """Each rank has the rows of one range of ids."""
-    x = np.zeros((*ids.shape, ranks[0][name].shape[1]), np.float32)
-    for index, rank in enumerate(ranks):
-        local = ids - index * rank[name].shape[0]
-        mine = (local >= 0) & (local < rank[name].shape[0])
-        x[mine] = maths.lookup(rank[name], local[mine])
-    return x
+    return maths.lookup(concatenate([rank[name] for rank in ranks]), ids)
