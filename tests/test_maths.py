@@ -1,6 +1,7 @@
 """The arithmetic that works in blocks gives what numpy gives for the whole."""
 
 import math
+import threading
 
 import numpy as np
 import pytest
@@ -33,6 +34,13 @@ def test_products_and_rows(dtype, seed):
     np.testing.assert_allclose(maths.linear(x, weight, bias), wanted, atol=2e-5)
     np.testing.assert_allclose(maths.product(x, weight.transpose(), bias), wanted, atol=2e-5)
     np.testing.assert_array_equal(maths.lookup(weight, ids), weight.floats()[ids])
+
+
+def test_only_the_calling_thread_loads():
+    """A blob's checksum, for one, is checked by its first load."""
+    threads, array = set(), np.ones((100, 20), np.float32)
+    maths.linear(array[:2], Tensor.viewed(array.shape, "float32", lambda: threads.add(threading.get_ident()) or array))
+    assert threads == {threading.get_ident()}
 
 
 def test_every_float16_is_widened_exactly():

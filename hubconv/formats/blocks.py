@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
+from itertools import chain
 from typing import Any
 
 from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
@@ -14,35 +15,49 @@ from hubconv.containers.tensor import Tensor
 
 _VALUES_AT_ONCE = 2**19  # which stay in the processor's cache
 _MAPPED_AT_ONCE = 2**22
+_ENOUGH_ROWS = 256  # for a product to run at full speed
 _MOST_THREADS = 8  # each holds a block
 
-Blocks = Iterator[tuple[slice, Tensor]]
+Block = tuple[slice, Tensor]
 
 
-def row_blocks(tensor: Tensor, rows: int = 1) -> Blocks:
-    """To compute with. A product is fastest if they have at least as many `rows` as its other side."""
-    return _cut(tensor, min(tensor.shape[0] / rows, tensor.size / _VALUES_AT_ONCE))
-
-
-def large_blocks(tensor: Tensor) -> Blocks:
+def large_blocks(tensor: Tensor) -> Iterator[Block]:
     """To pick values from. The system maps far more than the values that are read."""
-    return _cut(tensor, tensor.size / _MAPPED_AT_ONCE)
+    return _cut(tensor, _MAPPED_AT_ONCE, 1)
 
 
-def _cut(tensor: Tensor, parts: float) -> Blocks:
-    if not tensor.gather or tensor.size <= _MAPPED_AT_ONCE:  # loading each block would cost more than loading all
-        whole = tensor.load()
-        tensor = Tensor.viewed(tensor.shape, tensor.dtype, lambda: whole)
-    step = math.ceil(tensor.shape[0] / math.ceil(parts))
-    for start in range(0, tensor.shape[0], step):
-        yield slice(start, start + step), tensor[start : start + step]
+def row_blocks(tensor: Tensor, inputs: int = 1) -> Iterator[Block]:
+    """To multiply that many vectors with."""
+    return chain.from_iterable(_groups(tensor, inputs))
 
 
-def for_each(work: Callable[[slice, Tensor], object], blocks: Blocks) -> None:
-    """On all cores, each of which reads, widens and multiplies blocks of its own."""
-    pool, every = _pool(os.getpid()), list(blocks)  # a fork has none of its parent's threads
-    with one_blas_thread():
-        list((pool.map if len(every) > 1 else map)(work, *zip(*every, strict=True)))
+def for_each(work: Callable[[slice, Tensor], object], tensor: Tensor, inputs: int) -> None:
+    """Of its `row_blocks`, on all cores. Only the calling thread loads anything."""
+    pool = _pool(os.getpid())  # a fork has none of its parent's threads
+    for group in _groups(tensor, inputs):
+        with one_blas_thread():
+            list((pool.map if len(group) > 1 else map)(work, *zip(*group, strict=True)))
+
+
+def _groups(tensor: Tensor, inputs: int) -> Iterator[list[Block]]:
+    """The blocks that are loaded together."""
+    rows = min(inputs, _ENOUGH_ROWS)
+    for outer, part in _cut(tensor, _MAPPED_AT_ONCE, rows * _threads()):
+        blocks = _cut(_loaded(part), _VALUES_AT_ONCE, rows)
+        yield [(slice(outer.start + inner.start, outer.start + inner.stop), block) for inner, block in blocks]
+
+
+def _cut(tensor: Tensor, values: int, rows: int) -> Iterator[Block]:
+    """Into equal parts, of up to that many values or that many rows, whichever is more."""
+    count, tensor = tensor.shape[0], tensor if tensor.gather else _loaded(tensor)  # else each part would load all
+    step = math.ceil(count / math.ceil(min(count / rows, tensor.size / values)))
+    for start in range(0, count, step):
+        yield slice(start, min(start + step, count)), tensor[start : start + step]
+
+
+def _loaded(tensor: Tensor) -> Tensor:
+    array = tensor.load()
+    return Tensor.viewed(tensor.shape, tensor.dtype, lambda: array)
 
 
 def one_blas_thread() -> AbstractContextManager[Any]:
@@ -57,6 +72,12 @@ def _blas() -> Any:
 
 
 @cache
+def _threads() -> int:
+    """As many as BLAS would use, so that OMP_NUM_THREADS counts."""
+    allowed: int = max((library["num_threads"] for library in _blas().info()), default=1)
+    return min(allowed, _MOST_THREADS)
+
+
+@cache
 def _pool(process: int) -> ThreadPoolExecutor:
-    allowed = max((library["num_threads"] for library in _blas().info()), default=1)  # as OMP_NUM_THREADS says
-    return ThreadPoolExecutor(min(allowed, _MOST_THREADS))
+    return ThreadPoolExecutor(_threads())

@@ -5,14 +5,14 @@ import math
 import numpy as np
 
 from hubconv.containers.tensor import Array, Tensor, is_finite
-from hubconv.formats.blocks import for_each, large_blocks, one_blas_thread, row_blocks
+from hubconv.formats.blocks import for_each, large_blocks, one_blas_thread
 
 
 def linear(x: Array, weight: Tensor, bias: Tensor | None = None) -> Array:
     """For a weight of shape (out, in)."""
     flat = x.reshape(-1, x.shape[-1])
     y = np.empty((len(flat), weight.shape[0]), np.float32)
-    for_each(lambda rows, block: np.matmul(flat, _widened(block).T, out=y[:, rows]), row_blocks(weight, len(flat)))
+    for_each(lambda rows, block: np.matmul(flat, _widened(block).T, out=y[:, rows]), weight, len(flat))
     if bias is not None:
         y += bias.floats()
     return y.reshape(*x.shape[:-1], -1)
