@@ -38,6 +38,8 @@ def started(recipe: recipes.Recipe, options: BuildOptions, verifying: bool = Tru
         source = stack.enter_context(Source(location, options, hub_names=recipe.takes_hub_names))
         recipe = recipes.detect(source) if recipe.name == recipes.AUTO else recipe
         target, worker = aimed or aim(recipe)
+        if verifying and recipe.format == "transformers":  # its own framework runs it, and takes long to import
+            stack.enter_context(worker_for("transformers.run"))
         yield Job(recipe, target, options, source, worker)
 
 

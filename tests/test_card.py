@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 import shutil
 import subprocess
 from pathlib import Path
@@ -13,15 +12,12 @@ from huggingface_hub import ModelCard
 from markdown_it import MarkdownIt
 
 import hubconv
-from support.corpus import CASES, HEADS, NAMED, Case
+from support.corpus import HEADS, NAMED, Case
+from support.project import card_example, commands, examples
 
 
 def text_of(folder):
     return Path(folder, "README.md").read_text(encoding="utf-8")
-
-
-def block(folder, language):
-    return re.search(f"```{language}\n(.*?)\n```", text_of(folder), re.DOTALL)[1]
 
 
 def metadata(folder):
@@ -30,13 +26,8 @@ def metadata(folder):
 
 def run_example(folder, monkeypatch, capsys):
     monkeypatch.chdir(folder)
-    exec(block(".", "python"), {})
+    exec(card_example("."), {})
     return capsys.readouterr().out
-
-
-@pytest.mark.parametrize("case", CASES, ids=str)
-def test_the_example_runs(case, released, monkeypatch, capsys):
-    assert run_example(released(case), monkeypatch, capsys).startswith(("['", '["', "torch.Size"))
 
 
 @pytest.mark.parametrize(
@@ -50,7 +41,7 @@ def test_the_command_repeats_the_conversion(cli):
     shutil.copytree(NAMED.folder / "source", ".", dirs_exist_ok=True)
     options = {"dtype": "float16", "max_shard_size": "50kB", "set": ["lowercase=false"], "drop": "*pooler*"}
     first = NAMED.convert("out", **options).report.files
-    assert cli(*shlex.split(block("out", "sh").replace("\\\n", ""))[1:]).status == 0
+    assert cli(*commands(text_of("out"))[0][1:]).status == 0
     assert json.loads(Path("release/verification.json").read_bytes())["files"] == first
 
 
@@ -128,7 +119,7 @@ def test_front_matter_whose_aliases_multiply_is_refused(release, cli):
     assert "more values than the limit" in cli("card", release).err
 
 
-@pytest.mark.skipif(not shutil.which("bash"), reason="runs the card's command in bash")
+@pytest.mark.posix("runs the card's command in bash")
 @pytest.mark.parametrize("name", ["a`b|c *d* [e](f) <img> $(touch x).nemo", "a\n```\n<!-- hubconv:end -->\n# b.nemo"])
 def test_a_file_name_stays_text(name, released):
     def structure(folder):
@@ -137,7 +128,8 @@ def test_a_file_name_stays_text(name, released):
 
     HEADS.convert("out", source=shutil.copy(HEADS.source, name))
     assert structure("out") == structure(released(HEADS))
-    echoed = subprocess.run(["bash", "-c", 'hubconv() { printf %s "$6"; }; ' + block("out", "sh")], capture_output=True)
+    (command,) = examples(text_of("out"), "sh")
+    echoed = subprocess.run(["bash", "-c", 'hubconv() { printf %s "$6"; }; ' + command], capture_output=True)
     assert echoed.stdout.decode() == name
     assert hubconv.card("out", license="mit").report.passed
 

@@ -2,7 +2,6 @@
 
 import ast
 import json
-import os
 import random
 import shutil
 import subprocess
@@ -35,7 +34,6 @@ PIECES = [
 # These are hubconv's own words, which choose a template or stand in the example as names.
 NAMES = {"target", "loader", "model_class", "language_setting"}
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
-needs_bash = pytest.mark.skipif(os.name == "nt" or not shutil.which("bash"), reason="runs commands in bash")
 
 
 def awkward(chance):
@@ -165,7 +163,7 @@ def test_a_value_in_python_stays_that_value():
         assert names["found"] == [value] * 5
 
 
-@needs_bash
+@pytest.mark.posix("runs commands in bash")
 def test_a_value_in_a_shell_stays_one_word():
     chance = random.Random(2)
     values = [awkward(chance).replace("\0", "") for _ in range(300)]
@@ -183,10 +181,10 @@ def test_a_setting_is_shown_as_the_option_reads_it():
 
 def converted_with(word, folder):
     """A checkpoint that has the word in its file's name, a member's, a tensor's and an option."""
-    nemo, name = Nemo(HEADS), word.replace("/", "")
+    nemo, name = Nemo(HEADS), word.replace("\\", "")  # in an archive, a backslash divides folders
     nemo.set_state(nemo.state() | {f"extra.{word}": torch.zeros(1)})
     archive = shutil.make_archive(folder, "tar", Path(nemo.pack(f"{name}.nemo")).parent, f"{name}.nemo")
-    source = Path(archive).rename(f"x{name}.tar")
+    source = Path(archive).rename(f"x{word}.tar")
     return hubconv.convert("nemo-bert", source=source, out=folder, member=f"{name}.nemo", drop="extra.*")
 
 
@@ -196,7 +194,7 @@ def test_awkward_names_in_a_real_checkpoint(word):
     cards = [(converted_with(text, out).folder / "README.md").read_bytes() for text, out in ((word, "a"), ("w", "b"))]
     assert shape_of_card(cards[0]) == shape_of_card(cards[1])
     assert hubconv.card("a", license="mit").report.passed
-    assert read_release(Path("a")).provenance.source == f"x{word}.tar"
+    assert read_release(Path("a")).provenance.options["member"] == word.replace("\\", "") + ".nemo"
 
 
 def test_only_plain_words_of_a_sources_card_are_inherited():

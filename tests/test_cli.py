@@ -27,7 +27,7 @@ def test_a_real_process_logs_plain_lines_and_prints_the_result():
     assert "\x1b" not in done.stdout + done.stderr
 
 
-@pytest.mark.skipif(os.name == "nt", reason="needs a pseudo-terminal")
+@pytest.mark.posix("needs a pseudo-terminal")
 def test_a_terminal_gets_a_bar_with_bytes_and_speed():
     ours, theirs = os.openpty()
     environment = os.environ | {"TERM": "xterm", "NO_COLOR": "1"}

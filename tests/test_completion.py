@@ -30,7 +30,10 @@ TYPED = {
 
 
 def needing(shell):
-    return pytest.param(shell, marks=pytest.mark.skipif(os.name == "nt" or not shutil.which(shell), reason="no shell"))
+    is_missing = pytest.mark.skipif(not shutil.which(shell), reason=f"needs {shell}")
+    return pytest.param(
+        shell, marks=[is_missing, pytest.mark.posix("Windows' profile would not be in the test's home")]
+    )
 
 
 @pytest.fixture(autouse=True)
