@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from sentencepiece.sentencepiece_model_pb2 import ModelProto
 from tokenizers import Tokenizer
 from transformers import AutoTokenizer
 
@@ -68,6 +69,14 @@ def test_older_files_of_llamas_tokenizer_add_a_start_token():
     assert found("").input_ids == [1]
 
 
+def test_a_sentencepiece_model_whose_spaces_the_framework_rescues_is_refused(refused):
+    model = ModelProto.FromString(LLAMA.assets["spm"].read_bytes())
+    model.normalizer_spec.remove_extra_whitespaces = True
+    Path("squeezing.model").write_bytes(model.SerializeToString())
+    options = ["--spm", "squeezing.model", "--set", "tokenizer_sentencepiece_ignore_extra_whitespaces=false"]
+    assert "spaces are kept" in refused(LLAMA.source, *options, recipe="megatron-gpt")
+
+
 def test_a_start_token_can_be_asked_for():
     assert loaded(LLAMA, set={"add_bos_token": True})("Yes").input_ids[0] == 1
 
@@ -118,4 +127,4 @@ def test_another_models_tokenizer_is_refused(refused):
     assert "holds its own" in refused(NEMO_1.source, *LLAMA.flags, recipe="nemo-gpt")
     assert "needs both" in refused(GPT_2.source, *GPT_2.flags[:2], recipe="megatron-gpt")
     mixed = ["--vocab", Case("megatron-gpt-llama-biases-zero-centred").assets["vocab"], *GPT_2.flags[2:]]
-    assert "merges do not fit" in refused(GPT_2.source, *mixed, recipe="megatron-gpt")
+    assert "merges.txt does not fit" in refused(GPT_2.source, *mixed, recipe="megatron-gpt")

@@ -11,6 +11,7 @@ import numpy as np
 from hubconv.containers import pickles, torch_file
 from hubconv.containers.archive import Tree
 from hubconv.containers.blob import Blob
+from hubconv.containers.limits import check_shape
 from hubconv.containers.tensor import Shape, Tensor
 from hubconv.containers.tiles import Tiles
 from hubconv.errors import HubconvError, parsing
@@ -51,7 +52,7 @@ def _zarr_array(files: Tree, name: str) -> Tiles:
         dtype = "bfloat16" if about["dtype"] == "bfloat16" else np.dtype(about["dtype"]).name
         if about["compressor"] or about.get("filters") or about["order"] != "C" or about["dtype"].startswith(">"):
             raise HubconvError(f"{files.name}/{name} is compressed or reordered, which megatron-core never does.")
-        shape, chunk = tuple(about["shape"]), tuple(about["chunks"])
+        shape, chunk = check_shape(about["shape"]), check_shape(about["chunks"])
         grid = [range(0, length, size) for length, size in zip(shape, chunk, strict=True)]
         if math.prod(map(len, grid)) > len(files):
             raise ValueError("it has more chunks than the checkpoint has files")
@@ -83,9 +84,9 @@ class _Index:
         entry = self.entries[name].state
         properties = entry["properties"].state  # a dict until torch 2.2
         dtype = (properties["dtype"] if isinstance(properties, dict) else properties[0]).name.removeprefix("torch.")
-        chunks = {chunk.state["offsets"]: chunk.state["sizes"] for chunk in entry["chunks"]}
+        chunks = {check_shape(chunk.state["offsets"]): check_shape(chunk.state["sizes"]) for chunk in entry["chunks"]}
         pieces = {at: _saved_chunk(self.blob(name, at), shape, dtype) for at, shape in chunks.items() if all(shape)}
-        return Tiles(entry["size"], dtype, pieces)
+        return Tiles(check_shape(entry["size"]), dtype, pieces)
 
 
 def _torch_dist(files: Tree) -> Stored:

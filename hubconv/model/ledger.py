@@ -1,5 +1,6 @@
 """The account of a source's tensors: each is used, dropped for a stated reason, or a copy of another."""
 
+import re
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from hubconv.containers.tensor import Array, Tensor, is_finite
 from hubconv.errors import HubconvError, listing
 
 _TRAINED_DTYPES = ("float64", "float32", "float16", "bfloat16")
+_LAYER, _NUMBER = re.compile(r"layers?[._/]\d"), re.compile(r"\d+")
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,11 @@ class Ledger:
 
     def close(self) -> None:
         """Refuse to lose a tensor that nobody has accounted for."""
+        kinds = {_NUMBER.sub("", name) for name in self.used}
+        if further := [name for name in self if _LAYER.search(name) and _NUMBER.sub("", name) in kinds]:
+            raise HubconvError(
+                listing("The config has fewer layers than the checkpoint, which also holds", further, most=3)
+            )
         if self._unused:
             options = " ".join(f"--drop {shlex.quote(pattern)}" for pattern in self._patterns_for_unused())
             advice = f"If they are a head that you can do without, convert the rest with {options}"

@@ -7,13 +7,11 @@ from typing import ClassVar
 from hubconv.containers.archive import Tree
 from hubconv.containers.blob import Blob
 from hubconv.errors import HubconvError, parsing
-from hubconv.tokenization.byte_pairs import BytePairs, read_merges
+from hubconv.tokenization.byte_pairs import BytePairs, read_merges_of
 from hubconv.tokenization.folder import GENERIC, Folder
 from hubconv.tokenization.pretrained import Pipeline, in_order
 from hubconv.tokenization.sentencepiece import SentencePiece, read_model
 from hubconv.tokenization.tokenizer import Frame, Json, Tokenizer
-
-__all__ = ["Pipeline", "is_qwens", "read_folder", "read_gpt_2", "read_sentencepiece", "with_start"]
 
 _BARE = Frame(("$A",))
 _END = "<|endoftext|>"
@@ -56,7 +54,7 @@ def read_gpt_2(vocabulary: Blob, merges: Blob) -> Tokenizer:
     with parsing(vocabulary.name, "GPT-2's vocab.json"):
         tokens = in_order(vocabulary.json())
     tokens += [] if _END in tokens else [_END]
-    return _whole(BytePairs(tokens=tokens, special=_GPT_2, own_frame=_BARE, pieces=(), merges=read_merges(merges)))
+    return BytePairs(tokens=tokens, special=_GPT_2, own_frame=_BARE, pieces=(), merges=read_merges_of(tokens, merges))
 
 
 def read_folder(files: Tree) -> Tokenizer:
@@ -98,26 +96,13 @@ def _of_its_class(folder: Folder) -> Tokenizer:
         pieces = read_sentencepiece(files["tokenizer.model"])
         return replace(pieces, own_frame=frame, **folder.with_added(pieces.tokens))
     if folder.kind in ("GPT2", "Qwen2") and "vocab.json" in files:
-        return _whole(
-            (_QwenPairs if folder.kind == "Qwen2" else BytePairs)(
-                pieces=(),
-                merges=read_merges(files["merges.txt"]),
-                prefix_space=bool(config.get("add_prefix_space")),
-                own_frame=frame,
-                **folder.with_added(in_order(files["vocab.json"].json())),
-            )
-        )
+        common = folder.with_added(tokens := in_order(files["vocab.json"].json()))
+        merges = read_merges_of(tokens, files["merges.txt"], [token["content"] for token in common["added"]])
+        kind, prefix_space = _QwenPairs if folder.kind == "Qwen2" else BytePairs, bool(config.get("add_prefix_space"))
+        return kind(pieces=(), merges=merges, prefix_space=prefix_space, own_frame=frame, **common)
     raise HubconvError(
         f"{files.name} holds no tokenizer.json, nor older files of GPT-2's, Qwen's or Llama's tokenizer."
     )
-
-
-def _whole(tokenizer: BytePairs) -> BytePairs:
-    known = tokenizer.ids
-    for left, right in tokenizer.merges:
-        if left not in known or right not in known or left + right not in known:
-            raise HubconvError(f"The merges do not fit the vocabulary, which lacks a part of {left + right!r}.")
-    return tokenizer
 
 
 def _chat_templates(folder: Folder) -> dict[str, str]:

@@ -8,7 +8,7 @@ from hubconv.containers.archive import Tree
 from hubconv.errors import HubconvError, parsing
 from hubconv.tokenization import pretrained
 from hubconv.tokenization.albert import AlbertPieces
-from hubconv.tokenization.byte_pairs import BytePairs, read_merges
+from hubconv.tokenization.byte_pairs import BytePairs, read_merges, read_merges_of
 from hubconv.tokenization.folder import GENERIC, Folder
 from hubconv.tokenization.moses import MosesBPE
 from hubconv.tokenization.sentencepiece import SPACE, SentencePiece, read_model
@@ -96,7 +96,9 @@ def _byte_pairs(folder: Folder, frame: Frame, prefix_space: bool) -> BytePairs:
         tokens, listed = folder.vocabulary(), folder.saved["model"]["merges"]
         merges = [(left, right) for left, right in (m.split(" ") if isinstance(m, str) else m for m in listed)]
     else:
-        tokens, merges = pretrained.in_order(folder.files["vocab.json"].json()), read_merges(folder.files["merges.txt"])
+        tokens = pretrained.in_order(folder.files["vocab.json"].json())
+        added = [token["content"] for token in folder.with_added(tokens)["added"]]
+        merges = read_merges_of(tokens, folder.files["merges.txt"], added)
     return BytePairs(pieces=(), merges=merges, prefix_space=prefix_space, own_frame=frame, **folder.with_added(tokens))
 
 

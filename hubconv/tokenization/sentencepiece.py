@@ -22,6 +22,8 @@ def read_model(blob: Blob) -> Any:
         model = ModelProto.FromString(blob.read())
         if not 0 <= model.trainer_spec.unk_id < len(model.pieces):
             raise ValueError("it has no unknown piece")
+        if not model.HasField("normalizer_spec"):  # a message that is cut between two fields still parses
+            raise ValueError("it ends before its normalizer")
     if model.trainer_spec.model_type not in (_UNIGRAM, _BPE) or model.trainer_spec.treat_whitespace_as_suffix:
         raise HubconvError(
             f"{blob.name} is not a unigram or BPE model with leading spaces, which tokenizer.json needs."

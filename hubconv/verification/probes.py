@@ -1,5 +1,6 @@
 """The inputs that both sides are given. They are text, since random ids raise the rounding error a hundredfold."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -15,6 +16,39 @@ SENTENCES: list[Text] = [
     ("Yes", None),
     ("Renée's naïve plan cost $4,200 and took 3½ weeks.", None),
 ]
+# Prose without repeats: a model that copies an earlier passage attends so sharply that its rounding grows twentyfold.
+_STORY = """\
+The ferry to the island leaves twice a day in summer, and only on Fridays once the storms begin. Most of its passengers
+are people who live there: a doctor, two teachers, and the farmers who bring their sheep to market. Visitors tend to
+stay on deck, where they can watch the cliffs come slowly out of the haze.
+
+For three hundred years the harbour was guarded by a stone tower. Nobody knows who built it, since the parish records
+were lost in a fire, but coins found under the floor suggest that it was standing by 1650. Later it served as a prison,
+then as a store for salt, and today it holds a small library that opens whenever someone asks for the key.
+
+Fresh water has always been scarce. Each house collects rain from its roof, and during a dry month the council sends a
+tanker round the villages. An engineer once proposed a pipe along the sea bed, which would have cost more than all the
+land was worth. Instead the islanders dug a reservoir in the hills, by hand, over the course of eleven winters.
+
+What do they do in the evenings? Some mend nets or play cards at the inn, while others rehearse for the choir, which has
+won several prizes on the mainland. Children go away to school at the age of twelve, and about half of them return.
+Those who do often say that they missed the silence more than anything else.
+
+Biologists arrive every spring to count the birds. They camp on the northern ledges, weigh each chick, and fix a light
+metal ring to its leg before putting it back in the burrow. Their figures show that the colony shrank when rats came
+ashore from a wreck, and has recovered since the last of these was trapped. One female, marked in her first year, was
+seen again four decades later, having flown perhaps five million miles in between.
+
+Trade has changed as well. Wool no longer pays for the shearing, so several families now grow seaweed on ropes in the
+bay and sell it to restaurants abroad. A wind turbine supplies most of the electricity, and a cable laid last autumn
+lets an accountant work from her kitchen for a firm in the capital. Whether all this will be enough to keep the school
+open is a question that comes up at every meeting. The oldest resident, who remembers when there was neither a road nor
+a telephone, believes that it will, and has planted an orchard to prove it.
+
+If you decide to go, book a bed well ahead, carry cash, and pack boots that you do not mind ruining. The path along the
+western shore takes roughly six hours and crosses two streams without bridges. Ask at the shop about the tide before
+setting out, because the last mile lies under water twice a day, and there is no signal with which to call for help.
+"""
 _AWKWARD = [
     "",
     " ",
@@ -71,8 +105,7 @@ def sentences(runner: Runner, profile: Profile, with_pairs: bool = True) -> Batc
 
 def long_text(runner: Runner, profile: Profile) -> Batch:
     length = min(profile.positions, _LONG_TEXT)
-    paragraph = " ".join(part for parts in SENTENCES for part in parts if part)
-    (encoding,) = runner.encode([("\n".join(f"{number}. {paragraph}" for number in range(1, 16)), None)])
+    (encoding,) = runner.encode([(re.sub(r"(?<=.)\n(?=.)", " ", _STORY), None)])
     ids = np.array([encoding.ids[:length]])
     return Batch(ids, np.ones(ids.shape, bool), np.zeros_like(ids))
 

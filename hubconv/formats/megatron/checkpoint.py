@@ -59,6 +59,10 @@ class Checkpoint:
         self._pass_over(sorted({re.split("[./]", name)[0] for name in stored.passed_over}))
         for name, tiles in self._weights(stored.tensors).items():
             if ".layers." in name and not _LAYER.search(name) and tiles.shape:
+                if tiles.shape[0] != (stated := self._settings.count("num_layers")):
+                    raise HubconvError(
+                        f"The config says num_layers: {stated}, and the weights have {tiles.shape[0]} layers."
+                    )
                 for layer in range(tiles.shape[0]):
                     self.ledger.add(name.replace(".layers.", f".layers.{layer}."), tiles[layer].tensor())
             else:

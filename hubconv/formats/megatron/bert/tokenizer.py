@@ -38,7 +38,7 @@ def read_tokenizer(source: Source, config: Config) -> tuple[Tokenizer, list[str]
     if "tokenizer" in source.options:
         tokenizer = read_pretrained(source.tokenizer())
     elif vocabulary := _vocabulary(source, inside, notes):
-        tokenizer = _wordpiece(source, vocabulary.lines(), name, settings, notes)
+        tokenizer = _wordpiece(source, vocabulary, name, settings, notes)
     else:
         tokenizer = read_pretrained(source.tokenizer(_hub_name(name, settings)))
     if inside and isinstance(tokenizer, WordPiece) and tokenizer.tokens[: len(own := inside.lines())] != own:
@@ -70,9 +70,9 @@ def _vocabulary(source: Source, inside: Blob | None, notes: list[str]) -> Blob |
     return inside
 
 
-def _wordpiece(source: Source, tokens: list[str], name: str, settings: Settings, notes: list[str]) -> WordPiece:
+def _wordpiece(source: Source, blob: Blob, name: str, settings: Settings, notes: list[str]) -> WordPiece:
     """A vocab.txt does not say how text is prepared for it, so other witnesses are heard."""
-    shown = None
+    tokens, shown = blob.lines(), None
     if settings.get("lowercase") is None and not _is_megatron(name):
         shown = wordpiece.shows_lowercase(tokens)
         agree = name.lower().count("cased") == 1 and _lowercases(name) == shown
@@ -87,6 +87,7 @@ def _wordpiece(source: Source, tokens: list[str], name: str, settings: Settings,
             f"The checkpoint does not record the casing. Its vocabulary shows {'un' if shown else ''}cased text; "
             "--set lowercase overrides that."
         )
+    tokens = wordpiece.read_vocabulary(blob)
     return WordPiece(tokens=tokens, special=wordpiece.SPECIAL, lowercase=bool(shown), strip_accents=bool(shown))
 
 

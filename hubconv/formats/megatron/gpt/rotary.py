@@ -74,7 +74,7 @@ def _yarn(settings: Settings, is_args: bool) -> dict[str, Any]:
         "original_max_position_embeddings": settings.count("yarn_original_max_position_embeddings", 4096),
         "beta_fast": settings.number("yarn_beta_fast", 32),
         "beta_slow": settings.number("yarn_beta_slow", 1),
-        "truncate": settings.switch("yarn_correction_range_round_to_int", True),
+        "truncate": settings.switch("yarn_correction_range_round_to_int", is_args),  # Bridge passes a null on
     }
     keys = (f"{prefix}mscale", f"{prefix}mscale_all_dim")
     if factor > 1 and all(settings.get(key) is not None for key in keys):

@@ -7,9 +7,16 @@ from hubconv.errors import HubconvError
 from hubconv.formats.megatron.config import Config
 from hubconv.source import Source
 from hubconv.tokenization import causal
+from hubconv.tokenization.pretrained import Pipeline
+from hubconv.tokenization.sentencepiece import SentencePiece
 from hubconv.tokenization.tokenizer import Tokenizer, added_token
 
 _GPT_2 = "openai-community/gpt2"
+_KEEPS_SPACES = (
+    "tokenizer_sentencepiece_ignore_extra_whitespaces",
+    "tokenizer.tokenizer_sentencepiece_ignore_extra_whitespaces",
+    "tokenizer.ignore_extra_whitespaces",
+)
 _ROLES = ("unk", "pad", "eos", "bos")  # in the order in which NeMo adds them
 
 
@@ -67,6 +74,9 @@ def _elsewhere(source: Source, config: Config) -> Tokenizer:
 def _configured(tokenizer: Tokenizer, config: Config) -> Tokenizer:
     """With the special tokens and the chat template that the config gives it. New tokens go last."""
     settings = config.settings
+    if isinstance(tokenizer, SentencePiece) and tokenizer.model.normalizer_spec.remove_extra_whitespaces:
+        for key in (key for key in _KEEPS_SPACES if not settings.switch(key, True)):
+            raise HubconvError(f"{key} is off, so spaces are kept in a way that tokenizer.json cannot express.")
     stated, listed = config.special_tokens()
     roles = {role: token for role in _ROLES if (token := settings.text(f"tokenizer.{role}_token") or stated.get(role))}
     extra = [*(token for role, token in roles.items() if role not in stated), *listed]
@@ -79,7 +89,7 @@ def _configured(tokenizer: Tokenizer, config: Config) -> Tokenizer:
         added=[*tokenizer.added, *(added_token(token, special=True) for token in extra if token not in known)],
         chat_templates={"default": template} if template and isinstance(template, str) else tokenizer.chat_templates,
     )
-    is_raw = not isinstance(tokenizer, causal.Pipeline)
+    is_raw = not isinstance(tokenizer, Pipeline)
     return causal.with_start(tokenizer) if is_raw and settings.switch("add_bos_token", False) else tokenizer
 
 

@@ -61,7 +61,7 @@ class Rotary:
             channels * math.log(context / (2 * math.pi * float(turns))) / (2 * math.log(base))
             for turns in (get("yarn_beta_fast", 32), get("yarn_beta_slow", 1))
         )
-        if get("yarn_correction_range_round_to_int", True):
+        if get("yarn_correction_range_round_to_int", get("_target_") is None):  # only args has a default
             low, high = math.floor(low), math.ceil(high)
         low, high = max(low, 0), min(high, channels - 1)
         kept = 1 - np.clip((np.arange(len(periods), dtype=np.float32) - low) / (high - low or 0.001), 0, 1)
