@@ -30,7 +30,9 @@ for package in ("megatron.bridge", "megatron.bridge.models", "megatron.bridge.mo
 
 from megatron.bridge.models import gpt_provider, t5_provider
 
-vars(sys.modules["megatron.bridge.models"]).update(GPTModelProvider=gpt_provider.GPTModelProvider, T5ModelProvider=t5_provider.T5ModelProvider)
+vars(sys.modules["megatron.bridge.models"]).update(
+    GPTModelProvider=gpt_provider.GPTModelProvider, T5ModelProvider=t5_provider.T5ModelProvider
+)
 
 import megatron.bridge.models.llama.llama_bridge  # importing a family registers it
 import megatron.bridge.models.qwen.qwen3_bridge

@@ -31,7 +31,9 @@ def nemo1(**changes):
 
 def classic(**changes):
     """A NeMo 1 config from before megatron-core: it has no mcore_gpt key."""
-    bpe = dict(library="megatron", type="GPT2BPETokenizer", model=None, vocab_file="vocab.json", merge_file="merges.txt")
+    bpe = dict(
+        library="megatron", type="GPT2BPETokenizer", model=None, vocab_file="vocab.json", merge_file="merges.txt"
+    )
     config = nemo1(transformer_engine=False, apply_query_key_layer_scaling=True, tokenizer=bpe, **changes)
     return {key: value for key, value in config.items() if key != "mcore_gpt"}
 
@@ -46,8 +48,15 @@ def origin(model_type, architecture, **changes):
 
 CASES = {
     "megatron-gpt-llama-tp2-optimizer": dict(
-        writer="megatron-lm", core="0.17.1", seed=1, tp=2, tokenizer=("spm", 371), saved="checkpoints",
-        assets={"spm": "tokenizer.model"}, precision="--bf16", save_flags="--use-distributed-optimizer",
+        writer="megatron-lm",
+        core="0.17.1",
+        seed=1,
+        tp=2,
+        tokenizer=("spm", 371),
+        saved="checkpoints",
+        assets={"spm": "tokenizer.model"},
+        precision="--bf16",
+        save_flags="--use-distributed-optimizer",
         flags=f"""{LLAMA} --num-layers 2 --hidden-size 32 --ffn-hidden-size 56 --num-attention-heads 8 --kv-channels 4
         --num-query-groups 4 --untie-embeddings-and-output-weights --seq-length 128 --max-position-embeddings 256
         --norm-epsilon 1e-6 --rotary-base 50000 --make-vocab-size-divisible-by 64 --ckpt-format torch_dist
@@ -65,8 +74,16 @@ CASES = {
         ],
     ),
     "megatron-gpt-gpt2-legacy-tp2-pp2": dict(
-        writer="megatron-lm", core="0.17.1", seed=2, tp=2, pp=2, te_names=True, tokenizer=("gpt2", 333),
-        saved="checkpoints", assets={"vocab": "vocab.json", "merges": "merges.txt"}, precision="--fp16",
+        writer="megatron-lm",
+        core="0.17.1",
+        seed=2,
+        tp=2,
+        pp=2,
+        te_names=True,
+        tokenizer=("gpt2", 333),
+        saved="checkpoints",
+        assets={"vocab": "vocab.json", "merges": "merges.txt"},
+        precision="--fp16",
         save_flags="--no-save-optim",
         flags="""--num-layers 4 --hidden-size 32 --num-attention-heads 4 --seq-length 96 --max-position-embeddings 96
         --ckpt-format torch --tokenizer-type GPT2BPETokenizer --vocab-file vocab.json --merge-file merges.txt""",
@@ -82,12 +99,28 @@ CASES = {
         ],
     ),
     "megatron-gpt-bridge-qwen3": dict(
-        writer="bridge", core="0.21.0", seed=3, pp=2, tokenizer=("qwen", 347), saved="checkpoints",
+        writer="bridge",
+        core="0.21.0",
+        seed=3,
+        pp=2,
+        tokenizer=("qwen", 347),
+        saved="checkpoints",
         provider=dict(seq_length=512),
         config=dict(
-            model_type="qwen3", architectures=["Qwen3ForCausalLM"], vocab_size=368, hidden_size=48, intermediate_size=80,
-            num_hidden_layers=4, num_attention_heads=4, num_key_value_heads=2, head_dim=16, rms_norm_eps=1e-6,
-            rope_theta=1000000.0, max_position_embeddings=40960, tie_word_embeddings=True, dtype="bfloat16",
+            model_type="qwen3",
+            architectures=["Qwen3ForCausalLM"],
+            vocab_size=368,
+            hidden_size=48,
+            intermediate_size=80,
+            num_hidden_layers=4,
+            num_attention_heads=4,
+            num_key_value_heads=2,
+            head_dim=16,
+            rms_norm_eps=1e-6,
+            rope_theta=1000000.0,
+            max_position_embeddings=40960,
+            tie_word_embeddings=True,
+            dtype="bfloat16",
         ),
         traps=[
             "no common.pt and no args: the config is the model block of run_config.yaml",
@@ -102,15 +135,36 @@ CASES = {
         ],
     ),
     "nemo-gpt-nemo1-llama": dict(
-        writer="nemo1", core="0.10.0", seed=4, tokenizer=("spm", 389), saved="model.nemo",
+        writer="nemo1",
+        core="0.10.0",
+        seed=4,
+        tokenizer=("spm", 389),
+        saved="model.nemo",
         config=nemo1(
-            num_layers=3, hidden_size=48, ffn_hidden_size=72, num_attention_heads=6, num_query_groups=2,
-            normalization="rmsnorm", bias=False, activation="fast-swiglu", position_embedding_type="rope",
-            share_embeddings_and_output_weights=False, encoder_seq_length=4096, hidden_dropout=0.0,
-            attention_dropout=0.0, precision="bf16-mixed", megatron_amp_O2=True, dist_ckpt_format="torch_dist",
+            num_layers=3,
+            hidden_size=48,
+            ffn_hidden_size=72,
+            num_attention_heads=6,
+            num_query_groups=2,
+            normalization="rmsnorm",
+            bias=False,
+            activation="fast-swiglu",
+            position_embedding_type="rope",
+            share_embeddings_and_output_weights=False,
+            encoder_seq_length=4096,
+            hidden_dropout=0.0,
+            attention_dropout=0.0,
+            precision="bf16-mixed",
+            megatron_amp_O2=True,
+            dist_ckpt_format="torch_dist",
             tokenizer=dict(
-                library="sentencepiece", type=None, model="tokenizer.model", vocab_file=None, merge_file=None,
-                delimiter=None, sentencepiece_legacy=False,
+                library="sentencepiece",
+                type=None,
+                model="tokenizer.model",
+                vocab_file=None,
+                merge_file=None,
+                delimiter=None,
+                sentencepiece_legacy=False,
             ),
         ),
         traps=[
@@ -125,11 +179,26 @@ CASES = {
         ],
     ),
     "nemo-gpt-nemo1-gpt2-zarr-tp2": dict(
-        writer="nemo1", core="0.10.0", seed=5, tp=2, tokenizer=("gpt2", 311), saved="model.nemo",
+        writer="nemo1",
+        core="0.10.0",
+        seed=5,
+        tp=2,
+        tokenizer=("gpt2", 311),
+        saved="model.nemo",
         config=nemo1(
-            tensor_model_parallel_size=2, make_vocab_size_divisible_by=32, ffn_hidden_size=96, dist_ckpt_format="zarr",
-            precision="bf16-mixed", megatron_amp_O2=True,
-            tokenizer=dict(library="megatron", type="GPT2BPETokenizer", model=None, vocab_file="vocab.json", merge_file="merges.txt"),
+            tensor_model_parallel_size=2,
+            make_vocab_size_divisible_by=32,
+            ffn_hidden_size=96,
+            dist_ckpt_format="zarr",
+            precision="bf16-mixed",
+            megatron_amp_O2=True,
+            tokenizer=dict(
+                library="megatron",
+                type="GPT2BPETokenizer",
+                model=None,
+                vocab_file="vocab.json",
+                merge_file="merges.txt",
+            ),
         ),
         traps=[
             "zarr folders with the non-standard dtype bfloat16, split in two along different axes",
@@ -141,8 +210,14 @@ CASES = {
         ],
     ),
     "nemo-gpt-nemo2-llama32": dict(
-        writer="nemo2", core="0.14.0", seed=6, tokenizer=("llama3", 389), saved="model", dtype="bfloat16",
-        model_class="LlamaModel", config_class="Llama32Config1B",
+        writer="nemo2",
+        core="0.14.0",
+        seed=6,
+        tokenizer=("llama3", 389),
+        saved="model",
+        dtype="bfloat16",
+        model_class="LlamaModel",
+        config_class="Llama32Config1B",
         config=dict(num_layers=2, hidden_size=64, ffn_hidden_size=96, num_attention_heads=4, num_query_groups=2),
         traps=[
             "llama3 rope scaling with factor 32, from scale_factor, low_freq_factor, high_freq_factor and old_context_len",
@@ -156,8 +231,16 @@ CASES = {
         ],
     ),
     "megatron-gpt-llama-tp2-virtual": dict(
-        writer="megatron-lm", core="0.21.0", seed=7, tp=2, pp=2, tokenizer=("llama3", 291), saved="checkpoints",
-        assets={"tokenizer": "tokenizer"}, precision="--bf16", note=OWN_PROVIDER,
+        writer="megatron-lm",
+        core="0.21.0",
+        seed=7,
+        tp=2,
+        pp=2,
+        tokenizer=("llama3", 291),
+        saved="checkpoints",
+        assets={"tokenizer": "tokenizer"},
+        precision="--bf16",
+        note=OWN_PROVIDER,
         flags=f"""{LLAMA} --num-layers 4 --num-layers-per-virtual-pipeline-stage 1 --hidden-size 16 --ffn-hidden-size 24
         --num-attention-heads 4 --kv-channels 8 --num-query-groups 2 --untie-embeddings-and-output-weights
         --seq-length 128 --max-position-embeddings 16384 --rotary-base 20000 --use-rope-scaling --rope-scaling-factor 2.5
@@ -176,8 +259,14 @@ CASES = {
         ],
     ),
     "megatron-gpt-qwen2-interleaved-linear": dict(
-        writer="megatron-lm", core="0.21.0", seed=8, tp=2, tokenizer=("qwen", 293), saved="checkpoints",
-        precision="--bf16", note=OWN_PROVIDER,
+        writer="megatron-lm",
+        core="0.21.0",
+        seed=8,
+        tp=2,
+        tokenizer=("qwen", 293),
+        saved="checkpoints",
+        precision="--bf16",
+        note=OWN_PROVIDER,
         flags=f"""{LLAMA} --add-qkv-bias --num-layers 2 --hidden-size 32 --ffn-hidden-size 40 --num-attention-heads 4
         --num-query-groups 2 --seq-length 128 --max-position-embeddings 512 --norm-epsilon 1e-6 --rotary-base 1000000
         --rotary-interleaved --rotary-seq-len-interpolation-factor 4 --make-vocab-size-divisible-by 16
@@ -195,8 +284,13 @@ CASES = {
         ],
     ),
     "megatron-gpt-qkv-bias-spm": dict(
-        writer="megatron-lm", core="0.21.0", seed=9, tokenizer=("spm", 331), saved="checkpoints",
-        precision="--bf16", note=OWN_PROVIDER,
+        writer="megatron-lm",
+        core="0.21.0",
+        seed=9,
+        tokenizer=("spm", 331),
+        saved="checkpoints",
+        precision="--bf16",
+        note=OWN_PROVIDER,
         flags="""--normalization RMSNorm --swiglu --disable-bias-linear --position-embedding-type rope --add-qkv-bias
         --num-layers 2 --hidden-size 24 --ffn-hidden-size 40 --num-attention-heads 3 --seq-length 128
         --max-position-embeddings 256 --untie-embeddings-and-output-weights --rotary-seq-len-interpolation-factor 2
@@ -213,8 +307,15 @@ CASES = {
         ],
     ),
     "megatron-gpt-mistral-tp2-uneven": dict(
-        writer="megatron-lm", core="0.21.0", seed=10, tp=2, pp=2, tokenizer=("spm", 331), saved="checkpoints",
-        assets={"spm": "tokenizer.model"}, precision="--bf16",
+        writer="megatron-lm",
+        core="0.21.0",
+        seed=10,
+        tp=2,
+        pp=2,
+        tokenizer=("spm", 331),
+        saved="checkpoints",
+        assets={"spm": "tokenizer.model"},
+        precision="--bf16",
         note=f"{OWN_PROVIDER} The window is applied by megatron-core's own unfused softmax.",
         flags=f"""{LLAMA} --num-layers 3 --decoder-first-pipeline-num-layers 1 --hidden-size 16 --ffn-hidden-size 24
         --num-attention-heads 4 --kv-channels 8 --num-query-groups 1 --window-size 11,0 --seq-length 128
@@ -231,8 +332,15 @@ CASES = {
         ],
     ),
     "megatron-gpt-llama-biases-zero-centred": dict(
-        writer="megatron-lm", core="0.17.1", seed=11, tp=2, te_names=True, tokenizer=("gpt2", 283), saved="checkpoints",
-        assets={"vocab": "vocab.json", "merges": "merges.txt"}, precision="--bf16",
+        writer="megatron-lm",
+        core="0.17.1",
+        seed=11,
+        tp=2,
+        te_names=True,
+        tokenizer=("gpt2", 283),
+        saved="checkpoints",
+        assets={"vocab": "vocab.json", "merges": "merges.txt"},
+        precision="--bf16",
         note="Only Transformer Engine has a zero-centred RMSNorm, so adding 1 to the gain is done by our stand-in "
         "(gpt_te.py): the case shows how the setting is stored, but is no independent evidence of what it means.",
         flags="""--normalization RMSNorm --swiglu --position-embedding-type rope --group-query-attention
@@ -253,10 +361,21 @@ CASES = {
         ],
     ),
     "megatron-gpt-bridge-yarn": dict(
-        writer="bridge", core="0.21.0", seed=12, tokenizer=("qwen", 293), saved="checkpoints", provider=dict(seq_length=512),
+        writer="bridge",
+        core="0.21.0",
+        seed=12,
+        tokenizer=("qwen", 293),
+        saved="checkpoints",
+        provider=dict(seq_length=512),
         config=origin(
-            "qwen3", "Qwen3ForCausalLM", vocab_size=304, rms_norm_eps=1e-6, rope_theta=10000.0, tie_word_embeddings=True,
-            max_position_embeddings=4096, rope_scaling=dict(rope_type="yarn", factor=4.0, original_max_position_embeddings=1024),
+            "qwen3",
+            "Qwen3ForCausalLM",
+            vocab_size=304,
+            rms_norm_eps=1e-6,
+            rope_theta=10000.0,
+            tie_word_embeddings=True,
+            max_position_embeddings=4096,
+            rope_scaling=dict(rope_type="yarn", factor=4.0, original_max_position_embeddings=1024),
         ),
         traps=[
             "position_embedding_type is yarn, with factor 4 and an original length of 1024; rope_scaling is false",
@@ -269,13 +388,29 @@ CASES = {
         ],
     ),
     "megatron-gpt-bridge-yarn-tuned": dict(
-        writer="bridge", core="0.21.0", seed=13, tokenizer=("llama3", 291), saved="checkpoints", provider=dict(seq_length=512),
+        writer="bridge",
+        core="0.21.0",
+        seed=13,
+        tokenizer=("llama3", 291),
+        saved="checkpoints",
+        provider=dict(seq_length=512),
         config=origin(
-            "llama", "LlamaForCausalLM", vocab_size=291, rms_norm_eps=1e-5, rope_theta=10000.0, tie_word_embeddings=True,
+            "llama",
+            "LlamaForCausalLM",
+            vocab_size=291,
+            rms_norm_eps=1e-5,
+            rope_theta=10000.0,
+            tie_word_embeddings=True,
             max_position_embeddings=8192,
             rope_scaling=dict(
-                rope_type="yarn", factor=8.0, original_max_position_embeddings=1024, beta_fast=8.0, beta_slow=2.0,
-                mscale=1.3, mscale_all_dim=0.6, truncate=False,
+                rope_type="yarn",
+                factor=8.0,
+                original_max_position_embeddings=1024,
+                beta_fast=8.0,
+                beta_slow=2.0,
+                mscale=1.3,
+                mscale_all_dim=0.6,
+                truncate=False,
             ),
         ),
         traps=[
@@ -288,13 +423,28 @@ CASES = {
         ],
     ),
     "megatron-gpt-bridge-llama3-unstacked": dict(
-        writer="bridge", core="0.21.0", seed=14, tp=2, pp=2, tokenizer=("llama3", 292), saved="checkpoints",
+        writer="bridge",
+        core="0.21.0",
+        seed=14,
+        tp=2,
+        pp=2,
+        tokenizer=("llama3", 292),
+        saved="checkpoints",
         provider=dict(seq_length=512, hetereogenous_dist_checkpoint=True),
         config=origin(
-            "llama", "LlamaForCausalLM", vocab_size=292, rms_norm_eps=1e-5, rope_theta=500000.0, tie_word_embeddings=False,
+            "llama",
+            "LlamaForCausalLM",
+            vocab_size=292,
+            rms_norm_eps=1e-5,
+            rope_theta=500000.0,
+            tie_word_embeddings=False,
             max_position_embeddings=131072,
             rope_scaling=dict(
-                rope_type="llama3", factor=32.0, low_freq_factor=1.0, high_freq_factor=4.0, original_max_position_embeddings=8192
+                rope_type="llama3",
+                factor=32.0,
+                low_freq_factor=1.0,
+                high_freq_factor=4.0,
+                original_max_position_embeddings=8192,
             ),
         ),
         traps=[
@@ -307,10 +457,20 @@ CASES = {
         ],
     ),
     "nemo-gpt-nemo1-classic-tp2": dict(
-        writer="nemo1", core="0.10.0", seed=15, tp=2, tokenizer=("gpt2", 283), saved="model.nemo",
+        writer="nemo1",
+        core="0.10.0",
+        seed=15,
+        tp=2,
+        tokenizer=("gpt2", 283),
+        saved="model.nemo",
         config=classic(
-            tensor_model_parallel_size=2, make_vocab_size_divisible_by=16, hidden_size=24, ffn_hidden_size=64,
-            encoder_seq_length=80, bias_activation_fusion=True, bias_dropout_add_fusion=True,
+            tensor_model_parallel_size=2,
+            make_vocab_size_divisible_by=16,
+            hidden_size=24,
+            ffn_hidden_size=64,
+            encoder_seq_length=80,
+            bias_activation_fusion=True,
+            bias_dropout_add_fusion=True,
         ),
         traps=[
             "no mcore_gpt key: classic names under model.language_model, in mp_rank_00 and mp_rank_01/model_weights.ckpt",
@@ -322,11 +482,19 @@ CASES = {
         ],
     ),
     "nemo-gpt-nemo1-classic-1p": dict(
-        writer="nemo1", core="0.10.0", seed=16, tokenizer=("gpt2", 283), saved="model.nemo",
+        writer="nemo1",
+        core="0.10.0",
+        seed=16,
+        tokenizer=("gpt2", 283),
+        saved="model.nemo",
         note="NeMo's own LayerNorm1P adds 1 to the gain.",
         config=classic(
-            make_vocab_size_divisible_by=16, hidden_size=24, ffn_hidden_size=64, encoder_seq_length=80,
-            normalization="layernorm1p", share_embeddings_and_output_weights=False,
+            make_vocab_size_divisible_by=16,
+            hidden_size=24,
+            ffn_hidden_size=64,
+            encoder_seq_length=80,
+            normalization="layernorm1p",
+            share_embeddings_and_output_weights=False,
         ),
         traps=[
             "no mcore_gpt key: classic names under model.language_model, in model_weights.ckpt",
@@ -338,15 +506,35 @@ CASES = {
         ],
     ),
     "nemo-gpt-nemo1-llama31": dict(
-        writer="nemo1", core="0.10.0", seed=17, tokenizer=("spm", 331), saved="model.nemo",
+        writer="nemo1",
+        core="0.10.0",
+        seed=17,
+        tokenizer=("spm", 331),
+        saved="model.nemo",
         config=nemo1(
-            hidden_size=32, ffn_hidden_size=40, num_attention_heads=2, num_query_groups=1, normalization="rmsnorm",
-            bias=False, activation="fast-swiglu", position_embedding_type="rope", rotary_base=500000.0,
-            scale_positional_embedding=True, encoder_seq_length=16384, make_vocab_size_divisible_by=16,
-            precision="bf16-mixed", megatron_amp_O2=True, dist_ckpt_format="torch_dist",
+            hidden_size=32,
+            ffn_hidden_size=40,
+            num_attention_heads=2,
+            num_query_groups=1,
+            normalization="rmsnorm",
+            bias=False,
+            activation="fast-swiglu",
+            position_embedding_type="rope",
+            rotary_base=500000.0,
+            scale_positional_embedding=True,
+            encoder_seq_length=16384,
+            make_vocab_size_divisible_by=16,
+            precision="bf16-mixed",
+            megatron_amp_O2=True,
+            dist_ckpt_format="torch_dist",
             tokenizer=dict(
-                library="sentencepiece", type=None, model="tokenizer.model", vocab_file=None, merge_file=None,
-                delimiter=None, sentencepiece_legacy=False,
+                library="sentencepiece",
+                type=None,
+                model="tokenizer.model",
+                vocab_file=None,
+                merge_file=None,
+                delimiter=None,
+                sentencepiece_legacy=False,
             ),
         ),
         traps=[
@@ -359,11 +547,22 @@ CASES = {
         ],
     ),
     "nemo-gpt-nemo2-mistral-spm": dict(
-        writer="nemo2", core="0.14.0", seed=18, tokenizer=("spm", 331), saved="model", dtype="bfloat16",
-        model_class="MistralModel", config_class="MistralConfig7B",
+        writer="nemo2",
+        core="0.14.0",
+        seed=18,
+        tokenizer=("spm", 331),
+        saved="model",
+        dtype="bfloat16",
+        model_class="MistralModel",
+        config_class="MistralConfig7B",
         config=dict(
-            num_layers=2, hidden_size=32, ffn_hidden_size=40, num_attention_heads=4, num_query_groups=2,
-            window_size=None, make_vocab_size_divisible_by=16,
+            num_layers=2,
+            hidden_size=32,
+            ffn_hidden_size=40,
+            num_attention_heads=4,
+            num_query_groups=2,
+            window_size=None,
+            make_vocab_size_divisible_by=16,
         ),
         traps=[
             "the tokenizer is a SentencePiece file under context/, named by tokenizer.model_path",
@@ -375,11 +574,19 @@ CASES = {
         ],
     ),
     "nemo-gpt-nemo2-qwen2-special": dict(
-        writer="nemo2", core="0.14.0", seed=19, tokenizer=("qwen", 293), saved="model", dtype="bfloat16",
-        model_class="Qwen2Model", config_class="Qwen2Config500M",
+        writer="nemo2",
+        core="0.14.0",
+        seed=19,
+        tokenizer=("qwen", 293),
+        saved="model",
+        dtype="bfloat16",
+        model_class="Qwen2Model",
+        config_class="Qwen2Config500M",
         tokenizer_options=dict(eos_token="<|stop|>", additional_special_tokens=["<|tool|>", "<|answer|>"]),
         samples=["The bus<|tool|> at ten<|answer|>four<|stop|>", "<|im_start|>user\nWhy?<|im_end|><|endoftext|>"],
-        config=dict(num_layers=2, hidden_size=32, ffn_hidden_size=40, num_attention_heads=4, num_query_groups=2, vocab_size=304),
+        config=dict(
+            num_layers=2, hidden_size=32, ffn_hidden_size=40, num_attention_heads=4, num_query_groups=2, vocab_size=304
+        ),
         traps=[
             "the tokenizer block of model.yaml adds three tokens that the tokenizer's files lack",
             "the new eos_token <|stop|> is 293, then the additional_special_tokens are 294 and 295",

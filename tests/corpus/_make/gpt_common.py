@@ -45,9 +45,7 @@ SAMPLES = [
     "",
 ]
 LENGTHS = (64, 49)
-LLAMA3_SPLIT = (
-    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
-)
+LLAMA3_SPLIT = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 
 
 def write_tokenizer(kind, size):
@@ -75,12 +73,16 @@ def write_tokenizer(kind, size):
     bpe.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=kind == "gpt2")
     if kind != "gpt2":
         pattern = LLAMA3_SPLIT if kind == "llama3" else LLAMA3_SPLIT.replace("{1,3}", "")
-        bpe.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.Split(Regex(pattern), "isolated"), bpe.pre_tokenizer])
+        bpe.pre_tokenizer = pre_tokenizers.Sequence(
+            [pre_tokenizers.Split(Regex(pattern), "isolated"), bpe.pre_tokenizer]
+        )
     if kind == "qwen":
         bpe.normalizer = normalizers.NFC()
     bpe.decoder = decoders.ByteLevel()
     alphabet = pre_tokenizers.ByteLevel.alphabet()
-    bpe.train_from_iterator(lines, trainers.BpeTrainer(vocab_size=size - len(added), initial_alphabet=alphabet, show_progress=False))
+    bpe.train_from_iterator(
+        lines, trainers.BpeTrainer(vocab_size=size - len(added), initial_alphabet=alphabet, show_progress=False)
+    )
     if kind == "gpt2":
         bpe.model.save(".")
         vocab = {**json.loads(Path("vocab.json").read_text(encoding="utf-8")), added[0]: size - 1}
@@ -123,7 +125,9 @@ def randomise(chunks, seed, tied, zero_centred=False):
                 label = "word_embeddings"
             if any(part in name for part in split):
                 label += f" slice {groups.get_tensor_model_parallel_rank()}"
-            values = torch.randn(parameter.shape, generator=torch.Generator().manual_seed(zlib.crc32(f"{seed} {label}".encode())))
+            values = torch.randn(
+                parameter.shape, generator=torch.Generator().manual_seed(zlib.crc32(f"{seed} {label}".encode()))
+            )
             if "embeddings" in label:
                 values *= 0.1  # small, so that the norm's epsilon shows
             elif parameter.ndim == 2:
@@ -239,8 +243,13 @@ def main(writers, packages):
             "source": f"source/{case['saved']}",
             "assets": {role: f"source/{item}" for role, item in case.get("assets", {}).items()},
             "kind": "decoder",
-            "produced_by": {**{p: version(p) for p in packages(case)}, "script": f"_make/{script}", "cases": f"_make/{Path(cases_file).name}"},
-            "fidelity": f"{describe(case)} {case.get('note', '')}".strip() + " The logits omit the vocabulary's padding rows.",
+            "produced_by": {
+                **{p: version(p) for p in packages(case)},
+                "script": f"_make/{script}",
+                "cases": f"_make/{Path(cases_file).name}",
+            },
+            "fidelity": f"{describe(case)} {case.get('note', '')}".strip()
+            + " The logits omit the vocabulary's padding rows.",
             "traps": case["traps"],
         }
         (folder / "case.json").write_text(json.dumps(about, indent=2) + "\n")

@@ -73,7 +73,9 @@ def start(case, flags):
     sys.argv = ["pretrain_gpt.py", *f"{FLAGS} {sizes} {case['flags']} {flags}".split()]
     if not NEW:
         initialize.initialize_megatron(allow_no_cuda=True)
-        return training.setup_model_and_optimizer(functools.partial(build, case.get("te_names")), ModelType.encoder_or_decoder)
+        return training.setup_model_and_optimizer(
+            functools.partial(build, case.get("te_names")), ModelType.encoder_or_decoder
+        )
     from megatron.training import argument_utils, global_vars
 
     args = arguments.parse_and_validate_args()
@@ -84,7 +86,9 @@ def start(case, flags):
 
 
 def save(case):
-    flags = f"--save {case['saved']} {case.get('precision', '')} {case.get('save_flags', '--no-save-optim --no-save-rng')}"
+    flags = (
+        f"--save {case['saved']} {case.get('precision', '')} {case.get('save_flags', '--no-save-optim --no-save-rng')}"
+    )
     model, optimizer, scheduler = start(case, flags)
     args = get_args()
     tied = not args.untie_embeddings_and_output_weights

@@ -43,7 +43,9 @@ def save(case):
     model = MegatronGPTModel(config, trainer_for(case, config.precision))
     connect(model)
     chunks = model.get_model_module_list()
-    gpt_common.randomise(chunks, case["seed"], config.share_embeddings_and_output_weights, config.normalization == "layernorm1p")
+    gpt_common.randomise(
+        chunks, case["seed"], config.share_embeddings_and_output_weights, config.normalization == "layernorm1p"
+    )
     if config.megatron_amp_O2:
         model.to(dtype=model.torch_dtype)
     model.save_to(case["saved"])
@@ -59,7 +61,9 @@ def run(case):
         connect(model)
     tokenizer = model.tokenizer
     pieces = gpt_common.pieces(tokenizer.tokenizer, tokenizer.vocab_size)
-    gpt_common.record(model.get_model_module_list(), config.hidden_size, tokenizer.text_to_ids, pieces, tokenizer.eos_id)
+    gpt_common.record(
+        model.get_model_module_list(), config.hidden_size, tokenizer.text_to_ids, pieces, tokenizer.eos_id
+    )
 
 
 def describe(case):

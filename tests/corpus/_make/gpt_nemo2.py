@@ -35,7 +35,10 @@ GPU_KERNELS = dict(persist_layer_norm=False, masked_softmax_fusion=False, apply_
 
 io.pl._fix_tensors_device = lambda checkpoint: checkpoint  # moves loaded tensors between GPUs
 _setup = lightning.MegatronStrategy.setup_distributed  # skips its groups when the ranks are already joined
-lightning.MegatronStrategy.setup_distributed = lambda self: (_setup(self), _strategy_lib.init_model_parallel(self.model))
+lightning.MegatronStrategy.setup_distributed = lambda self: (
+    _setup(self),
+    _strategy_lib.init_model_parallel(self.model),
+)
 
 
 def trainer_for(case, **options):
@@ -50,7 +53,11 @@ def save(case):
     settings = dict(bf16=dtype == torch.bfloat16, params_dtype=dtype, use_cpu_initialization=True)
     config = getattr(llm, case["config_class"])(**case["config"], **settings, **GPU_KERNELS)
     spm = case["tokenizer"][0] == "spm"
-    kind, path = (SentencePieceTokenizer, "tokenizer.model") if spm else (AutoTokenizer, shutil.copytree("tokenizer", "nemo_tokenizer"))
+    kind, path = (
+        (SentencePieceTokenizer, "tokenizer.model")
+        if spm
+        else (AutoTokenizer, shutil.copytree("tokenizer", "nemo_tokenizer"))
+    )
     tokenizer = kind(path, **case.get("tokenizer_options", {}))
     model = getattr(llm, case["model_class"])(config, tokenizer=tokenizer)
     connector = io.ModelConnector(case["saved"])
