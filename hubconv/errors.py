@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+_EXHAUSTED = {RecursionError: "it is nested too deep", MemoryError: "it claims more than memory holds"}
+
 
 class HubconvError(Exception):
     """hubconv refused the job, or could not finish it."""
@@ -53,7 +55,7 @@ def parsing(name: str, kind: str, failure: type[HubconvError] = HubconvError) ->
         if isinstance(error, OSError) and error.errno:  # the disk's fault, not the file's
             raise
         detail = " ".join(str(error).split())[:200] or type(error).__name__
-        detail = "it is nested too deep" if isinstance(error, RecursionError) else detail
+        detail = _EXHAUSTED.get(type(error), detail)
         raise failure(f"{name} is damaged, cut off, or not {kind} ({detail}).") from error
 
 

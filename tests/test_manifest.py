@@ -38,7 +38,9 @@ def test_every_fault_is_told_at_once_before_any_work(cli, hub):
     assert "hf_secret" not in run.err
 
 
-@pytest.mark.parametrize("content", [b"", b"[model]\na = 1", b"model = [1]", b"defaults = 1", b"[[model", b"\xff\xfe["])
+@pytest.mark.parametrize(
+    "content", [b"", b"[model]\na = 1", b"model = [1]", b"defaults = 1", b"[[model", b"\xff\xfe[", b"a=" + b"[" * 999]
+)
 def test_a_file_that_is_no_manifest_is_named(cli, content):
     Path("models.toml").write_bytes(content)
     run = cli("mirror", "models.toml")
@@ -61,9 +63,10 @@ def test_entries_take_the_defaults_and_paths_start_at_the_file(tmp_path):
     )
     (folder := tmp_path / "sub").mkdir()
     (folder / "unix.toml").write_text(text)
-    (folder / "windows.toml").write_text(text, encoding="utf-8-sig", newline="\r\n")
+    (folder / "windows.toml").write_text(f"{text}\n", encoding="utf-8-sig", newline="\r\n")
+    (folder / "unended.toml").write_text(text.rstrip())
     first, second = manifest.read("sub/unix.toml")
-    assert manifest.read("sub/windows.toml") == [first, second]
+    assert manifest.read("sub/windows.toml") == manifest.read("sub/unended.toml") == [first, second]
     assert first.options == {
         "license": "mit",
         "private": True,

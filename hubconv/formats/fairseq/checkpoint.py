@@ -5,7 +5,7 @@ from typing import Any
 
 from hubconv.containers import pickles, torch_file, yaml_file
 from hubconv.containers.blob import Blob
-from hubconv.errors import HubconvError
+from hubconv.errors import HubconvError, parsing
 from hubconv.formats.fairseq.files import Files
 from hubconv.formats.fairseq.names import SPLIT_COLUMNS, SPLIT_ROWS
 from hubconv.formats.recipes import ForeignModelError
@@ -21,7 +21,7 @@ _NOT_WEIGHTS = {
 
 
 def read_settings(source: Source, files: Files) -> Settings:
-    config = _config(_load(files.piece(0)))
+    config = _config(_load(first := files.piece(0)), first.name)
     given = source.given("config")
     return Settings(
         source.options.get("set", {}), yaml_file.load(given) if given else {}, config, files.named_languages()
@@ -35,7 +35,7 @@ def read_weights(files: Files, settings: Settings) -> tuple[Ledger, int]:
     pieces = []
     for index, blob in enumerate(blobs):
         saved = _load(blob)
-        suffix = str(_config(saved).get("checkpoint_suffix"))
+        suffix = str(_config(saved, blob.name).get("checkpoint_suffix"))
         if count > 1 and "-model_part-" in suffix and not re.search(rf"-model_part-{index}\b", suffix):
             raise HubconvError(f"{blob.name} was saved as the piece {suffix}. Was it renamed, or copied over?")
         pieces.append((blob.name, state_dict(saved["model"], blob.name)))
@@ -58,8 +58,9 @@ def _load(blob: Blob) -> dict[str, Any]:
     return saved
 
 
-def _config(saved: dict[str, Any]) -> dict[str, Any]:
-    sections = pickles.plain(saved.get("cfg")) or {}
+def _config(saved: dict[str, Any], name: str) -> dict[str, Any]:
+    with parsing(name, "a fairseq checkpoint with its settings"):
+        sections, arguments = ({**(pickles.plain(saved.get(key)) or {})} for key in ("cfg", "args"))
     config: dict[str, Any] = {}
     # Since 0.10 there is a section for each part, and a part's kind is its `_name`.
     for section, kind in (
@@ -72,7 +73,7 @@ def _config(saved: dict[str, Any]) -> dict[str, Any]:
     ):
         if isinstance(values := sections.get(section), dict):
             config |= _flat({kind: values.get("_name")} | values)
-    return config | _flat(pickles.plain(saved.get("args")) or {})
+    return config | _flat(arguments)
 
 
 def _flat(values: dict[str, Any]) -> dict[str, Any]:

@@ -127,7 +127,7 @@ def _tokenizer(files: Tree, settings: Settings) -> tuple[Tokenizer, tuple[str, .
     with parsing(files["vocab.json"].name, "a GluonNLP vocabulary"):
         vocabulary = files["vocab.json"].json()
         tokens, named = [str(token) for token in vocabulary["all_tokens"]], vocabulary["special_token_key_value"]
-        special = {role: named[f"{role}_token"] for role in ("pad", "unk", "cls", "sep", "mask")}
+        special = {role: str(named[f"{role}_token"]) for role in ("pad", "unk", "cls", "sep", "mask")}
     notes: tuple[str, ...] = ()
     shown = shows_lowercase(tokens)
     if settings.get("lowercase") is None:
