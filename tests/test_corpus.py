@@ -121,7 +121,7 @@ def test_a_reference_makes_the_evidence_the_frameworks(case):
         ("megatron-gpt-mistral-tp2-uneven", "MistralForCausalLM", "bfloat16"),
         ("megatron-gpt-qwen2-interleaved-linear", "Qwen2ForCausalLM", "bfloat16"),
         ("megatron-gpt-qkv-bias-spm", "LlamaForCausalLM", "bfloat16"),
-        ("nemo-gpt-nemo1-classic-tp2", "GPT2LMHeadModel", "bfloat16"),
+        ("nemo-gpt-nemo1-classic-tp2", "GPT2LMHeadModel", "float32"),
     ],
 )
 def test_the_config_names_the_largest_filled_class_and_the_sources_dtype(name, model_class, dtype, released):
