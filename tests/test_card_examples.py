@@ -19,6 +19,8 @@ KINDS = [
     ("nemo-postln-heads", {"to": "transformers"}),
     ("nemo-postln-heads", {"to": "gluonnlp"}),
     ("nemo-postln-heads", {"to": "lightseq"}),
+    ("megatron-gpt-llama-tp2-optimizer", {"to": "transformers"}),
+    ("nemo-gpt-nemo2-llama32", {"to": "transformers"}),
     ("tfhub-tf1-albert", {"to": "gluonnlp"}),
     ("fairseq-bart-cfg", {"to": "parlai"}),
     ("hf-bart-safetensors", {"to": "lightseq"}),

@@ -50,6 +50,8 @@ def held(monkeypatch):
     [
         ("nemo-postln-heads", {"dtype": "float16"}),
         ("hf-bart-legacy-bin", {"to": "lightseq"}),
+        ("megatron-gpt-qkv-bias-spm", {}),
+        ("hf-bart-safetensors", {"to": "transformers"}),
         ("fairseq-bart-cfg", {"to": "parlai"}),
         ("tfhub-tf2-bert-v1-cased", {"to": "gluonnlp"}),
     ],
