@@ -1,19 +1,22 @@
 """Runs a checked SavedModel in TensorFlow. This module is imported only in a worker process."""
 
 import os
-
-# A GPU rounds products to ten bits, and is not needed for four short texts.
-os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
-
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from hubconv.containers.tensor import Array
 from hubconv.formats.runner import Batch, Output, Profile
+
+# A GPU rounds products to ten bits, and is not needed for four short texts.
+os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+# A saved graph runs without Keras, whose import is slow.
+sys.modules.setdefault("keras", None)  # type: ignore[arg-type]
+
+import tensorflow as tf  # noqa: E402
 
 _NAMES = {
     "sequence_output": "last_hidden_state",
