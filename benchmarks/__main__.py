@@ -31,7 +31,7 @@ def run(rows, options):
 def plan(rows, options):
     counts, seconds = Counter((row.size, row.group) for row in rows), Counter()
     for (_, size), own in _by_input(rows):
-        seconds[size, "inputs"] += 1 + 3 * SIZES[size].gigabytes
+        seconds[size, "inputs"] += 1 + 4 * SIZES[size].gigabytes
         groups = {each: row.group for row in reversed(own) for each in (*row.beside, row.ours)}
         for contender, runs in schedule(own, options.rounds).items():
             seconds[size, groups[contender]] += runs * contender.estimate

@@ -24,7 +24,7 @@ def flags(options):
 def convert(case, shape, target, via="cli", verify=False):
     options = {**case.options, "to": target, "out": "out", "license": "mit"}
     options |= {} if verify else {"no_verify": True}
-    estimate = 0.35 + shape.gigabytes * (1.3 + 5 * ("gzip" in case.how)) + verify * (4 + 4 * shape.gigabytes)
+    estimate = 0.25 + shape.gigabytes * (1.5 + 4 * ("gzip" in case.how)) + verify * (1 + 10 * shape.gigabytes)
     if via == "api":
         call = f"hubconv.convert({case.recipe!r}, source={case.path!r}, **{options!r})"
         return one(estimate, "python", "-c", f"import hubconv; {call}")
@@ -48,7 +48,7 @@ def convert_then_upload(case, shape):
 
 def floor(case, shape):
     packed = "gzip" in case.how
-    estimate = 0.03 + shape.gigabytes * (1.5 + 6 * packed)
+    estimate = 0.03 + shape.gigabytes * (1.8 + 5 * packed)
     return one(estimate, "python", _BASELINES / "floor.py", "source", "out", *["--gzip"] * packed)
 
 

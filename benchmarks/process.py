@@ -16,7 +16,7 @@ _INTERVAL = 0.025  # seconds between two samples
 
 class Usage(NamedTuple):
     seconds: float
-    cpu: float  # seconds, user and system
+    cpu: float  # seconds, user and system; without any process that its parent did not wait for
     memory: int  # bytes
 
 
