@@ -2,11 +2,11 @@
 
 import os
 import re
-import select
 import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -31,11 +31,12 @@ def measure(command, folder, environment):
         if not program.exists():
             raise FailedError(f"{command[0]} is not installed")
         process = subprocess.Popen([program, *command[1:]], cwd=folder, env=environment, stdout=noise, stderr=noise)
-        with os.fdopen(os.pidfd_open(process.pid)) as ending:
-            while not select.select([ending], [], [], _INTERVAL)[0]:
+        with ThreadPoolExecutor(1) as waiter:
+            ending = waiter.submit(os.wait4, process.pid, 0)
+            while not wait([ending], _INTERVAL).done:
                 peak = max(peak, _resident(process.pid))
         seconds = time.perf_counter() - started
-        _, process.returncode, usage = os.wait4(process.pid, 0)
+        _, process.returncode, usage = ending.result()
         if process.returncode:
             noise.seek(0)
             raise FailedError(" ".join(noise.read().decode(errors="replace").split())[-400:] or "it was killed")
