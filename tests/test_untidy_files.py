@@ -16,6 +16,7 @@ from support.samples import PAPERS, SAMPLES, is_text, sample, tarred, write, zip
 ONE_OF_EACH = [
     *map(sample, ["nemo-postln-e5", "fairseq-bart-cfg", "tfhub-ckpt-bert-adam", "hf-bart-legacy-bin"]),
     *map(sample, ["gluonnlp-tf1-bert-uncased", "parlai-prenorm-model-parallel"]),
+    *map(sample, ["megatron-gpt-gpt2-legacy-tp2-pp2", "nemo-gpt-nemo2-llama32"]),
 ]
 ODD_TOKENS = ["line\u2028break", "next\x85line", "two words", "form\x0cfeed"]
 
