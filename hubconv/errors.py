@@ -2,7 +2,7 @@
 
 import errno
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 _EXHAUSTED = {RecursionError: "it is nested too deep", MemoryError: "it claims more than memory holds"}
@@ -68,6 +68,10 @@ def needing_room(failure: str, advice: str) -> Iterator[None]:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise
         raise HubconvError(f"{failure}: {error.strerror}.\n{advice}") from error
+
+
+def needing_temporary_room(what: str) -> AbstractContextManager[None]:
+    return needing_room(f"The temporary folder cannot take {what}", "Set TMPDIR to a folder with more room.")
 
 
 @contextmanager

@@ -74,7 +74,9 @@ def is_archive(path: Path) -> bool:
     if path.name.endswith(ARCHIVES) or not path.is_file():
         return path.name.endswith(ARCHIVES)
     start = Blob.of(path).head(512)
-    is_zip = start.startswith(b"PK\x03\x04") and b"/data.pkl" not in start and path.suffix != ".pt"
+    first_name = start[30:][: int.from_bytes(start[26:28], "little")]  # what follows it may be an inner zip
+    is_torch = first_name.endswith((b"/data.pkl", b"/version")) and b"/data.pkl" in start
+    is_zip = start.startswith(b"PK\x03\x04") and not is_torch and path.suffix != ".pt"
     return is_zip or start.startswith(tuple(_UNPACKERS)) or start[257:262] == b"ustar"
 
 

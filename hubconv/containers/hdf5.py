@@ -9,7 +9,7 @@ import h5py
 from hubconv.containers.blob import Blob
 from hubconv.containers.stream import Stream
 from hubconv.containers.tensor import STORAGE, Tensor
-from hubconv.errors import parsing
+from hubconv.errors import needing_temporary_room, parsing
 
 
 def load(blob: Blob) -> dict[str, Tensor]:
@@ -31,7 +31,8 @@ def load(blob: Blob) -> dict[str, Tensor]:
 def dump(tensors: Mapping[str, Tensor]) -> Stream:
     """No tensor may be empty or bfloat16."""
     pieces: list[bytes | Tensor] = []
-    with tempfile.TemporaryFile() as skeleton:  # sparse: it has holes where the values belong
+    # The skeleton is sparse: it has holes where the values belong.
+    with needing_temporary_room("the outline of an HDF5 file"), tempfile.TemporaryFile() as skeleton:
         starts = _lay_out(skeleton, tensors)
         size = skeleton.seek(0, os.SEEK_END)
         skeleton.seek(0)
