@@ -2,9 +2,9 @@
 
 import os
 import posixpath
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import partial
@@ -14,8 +14,9 @@ from typing import Literal, Self, cast, get_args
 
 from hubconv.containers.archive import ARCHIVES, Tree, is_archive, is_litter, open_archive
 from hubconv.containers.blob import Blob
+from hubconv.containers.folders import walk
 from hubconv.containers.hasher import HASH_BLOCK, Hasher
-from hubconv.containers.limits import MAX_FOLDERS, MAX_MEMBERS
+from hubconv.containers.limits import MAX_MEMBERS
 from hubconv.errors import HubconvError, listing
 from hubconv.options import Location, SourceOptions, VerifyOptions, flag
 from hubconv.progress import log
@@ -269,7 +270,7 @@ class Source:
 
     def _folder(self, role: str, root: Path, title: str, deep: bool) -> Tree:
         openers = {}
-        for name in self._locator.remote_files(root) or _walk(root, deep):
+        for name in self._locator.remote_files(root) or walk(root, deep):
             folders = name.split("/")[:-1]
             if not is_litter(name) and all(deep and not folder.startswith(".") for folder in folders):
                 openers[name] = partial(self._use, role, root / name, name)
@@ -291,22 +292,6 @@ class Source:
         return self._hasher.sha256(path, self._locator.at(path).sha256)
 
 
-def _walk(root: Path, deep: bool) -> Iterator[str]:
-    """Follows links, but none that leads back to a folder on its own way, or to one around that."""
-    pending = [("", [root.resolve()])]  # each folder's name, and where the folders on the way to it really are
-    for prefix, way in pending:
-        if len(pending) > MAX_FOLDERS:
-            raise HubconvError(f"{root.name} holds more than {MAX_FOLDERS} folders, which is the limit.")
-        with suppress(PermissionError, FileNotFoundError), os.scandir(way[-1]) as entries:
-            for entry in entries:
-                if not os.path.isdir(entry):  # noqa: PTH112 - the entry's own method raises for a link to itself
-                    yield prefix + entry.name
-                elif deep and not entry.name.startswith("."):
-                    real = Path(os.path.realpath(entry) if entry.is_symlink() else entry)
-                    if not any(earlier.parts[: len(real.parts)] == real.parts for earlier in way):
-                        pending.append((f"{prefix}{entry.name}/", [*way, real]))
-
-
 def _legible(name: str) -> str:
     """A file's name may be any bytes, and is read in the locale's encoding. The papers are UTF-8."""
     return name.encode(errors="surrogateescape").decode(errors="replace")
@@ -316,7 +301,7 @@ def _only_large_file(path: Path) -> Path | None:
     """The file that a reader is sure to ask for, so that hashing can start before any reader is imported."""
     if not path.is_dir():
         return path if path.is_file() else None
-    files = (path / name for name in islice(_walk(path, deep=True), 100))
+    files = (path / name for name in islice(walk(path, deep=True), 100))
     large = [file for file in files if file.is_file() and file.stat().st_size > HASH_BLOCK]
     return large[0] if len(large) == 1 else None
 

@@ -13,21 +13,11 @@ from isal.isal_zlib import crc32
 
 from hubconv.containers.stream import Stream
 from hubconv.containers.tensor import Tensor
+from hubconv.containers.torch_file import STORAGES
 
 State = Mapping[str, "Tensor | State"]
 
-_STORAGES = {
-    "float64": "DoubleStorage",
-    "float32": "FloatStorage",
-    "float16": "HalfStorage",
-    "bfloat16": "BFloat16Storage",
-    "int64": "LongStorage",
-    "int32": "IntStorage",
-    "int16": "ShortStorage",
-    "int8": "CharStorage",
-    "uint8": "ByteStorage",
-    "bool": "BoolStorage",
-}
+_STORAGES = {dtype: name.removeprefix("torch.") for name, dtype in STORAGES.items()}
 _ALIGNMENT = 64  # of each member's bytes, for those who map the file
 _ZIP64 = 45  # the version of the format
 _SEE_ZIP64 = 0xFFFFFFFF
