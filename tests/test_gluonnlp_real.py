@@ -41,8 +41,9 @@ def in_mxnet(*arguments, folder="."):
 
 def assert_the_example_runs_and_agrees_with_the_runner(case):
     runner, inputs = run.open_release(Path("out")), load_file(case.expected)
-    texts = [text for text, pair in awkward_texts(runner.profile()) if pair is None]
-    ids, mask = inputs["input_ids"] % runner.profile().rows, inputs["attention_mask"] == 1
+    profile = runner.profile()
+    texts = [text for text, pair in awkward_texts(profile, profile.special.values()) if pair is None]
+    ids, mask = inputs["input_ids"] % profile.rows, inputs["attention_mask"] == 1
     arrays = [ids, inputs["token_type_ids"], mask.sum(1), np.indices(ids.shape)[1]]
     Path("inputs.json").write_text(json.dumps([texts, [array.tolist() for array in arrays]]))
     encoded, outputs = json.loads(in_mxnet("-c", card_example("out") + OBSERVE, folder="out").splitlines()[-1])
