@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hubconv.containers.blob import Blob
 from hubconv.containers.stream import Stream
-from hubconv.formats.spill import needing_temporary_room
+from hubconv.errors import needing_temporary_room
 from hubconv.source import Source
 
 

@@ -2,18 +2,14 @@
 
 import tempfile
 import weakref
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 from typing import IO
 
 import numpy as np
 
 from hubconv.containers.blob import Blob
 from hubconv.containers.tensor import Array, Tensor
-from hubconv.errors import needing_room
-
-
-def needing_temporary_room(what: str) -> AbstractContextManager[None]:
-    return needing_room(f"The temporary folder cannot take {what}", "Set TMPDIR to a folder with more room.")
+from hubconv.errors import needing_temporary_room
 
 
 class Spill:

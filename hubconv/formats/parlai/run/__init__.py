@@ -1,9 +1,10 @@
 """Runs a folder as ParlAI 1.7 would, from its own files and in its own terms."""
 
+import json
 from dataclasses import replace
 from pathlib import Path
 
-from hubconv.containers.stream import Stream, json_bytes
+from hubconv.containers.stream import Stream
 from hubconv.errors import parsing
 from hubconv.formats.parlai import located
 from hubconv.formats.parlai.run.agent import Agent
@@ -28,7 +29,7 @@ def open_release(folder: Path) -> Generator:
 
 def open_source(source: Source) -> Runner:
     files = located.folder(source)
-    options = json_bytes(files[located.OPTIONS].json() | dict(source.options.get("set", {})))
+    options = json.dumps(files[located.OPTIONS].json() | dict(source.options.get("set", {}))).encode()  # with any NaN
     copy = {name: files[name] for name in ("model", "model.dict")} | located.bpe_files(source)
     folder = scratch_folder(source, {**copy, located.OPTIONS: Stream.of(options)})
     with parsing(files.name, "a model that ParlAI loads"):
