@@ -54,7 +54,7 @@ def _zarr_array(files: Tree, name: str) -> Tiles:
             raise HubconvError(f"{files.name}/{name} is compressed or reordered, which megatron-core never does.")
         shape, chunk = check_shape(about["shape"]), check_shape(about["chunks"])
         grid = [range(0, length, size) for length, size in zip(shape, chunk, strict=True)]
-        if math.prod(map(len, grid)) > len(files):
+        if math.prod(len(starts) or 1 for starts in grid) > len(files):
             raise ValueError("it has more chunks than the checkpoint has files")
         pieces = {}
         for at in itertools.product(*grid):
@@ -99,6 +99,8 @@ def _torch_dist(files: Tree) -> Stored:
 
 def _saved_chunk(blob: Blob, shape: Shape, dtype: str) -> Tensor:
     """Each chunk is a whole `torch.save`, which is opened only if its values are needed."""
+    if math.prod(shape) > blob.size:
+        raise ValueError(f"a chunk in {blob.name} claims more values than it has bytes")
 
     @cache
     def saved() -> Tensor:

@@ -4,6 +4,8 @@ import json
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+from hubconv.errors import parsing
+
 
 class Stream(NamedTuple):
     size: int
@@ -15,4 +17,5 @@ class Stream(NamedTuple):
 
 
 def json_bytes(value: object, indent: int | None = 2) -> bytes:
-    return (json.dumps(value, indent=indent, ensure_ascii=False, allow_nan=False) + "\n").encode()
+    with parsing("The source's config or tokenizer", "one that JSON can hold"):  # Python reads NaN, and others do not
+        return (json.dumps(value, indent=indent, ensure_ascii=False, allow_nan=False) + "\n").encode()

@@ -27,8 +27,8 @@ def write_plan(folder: Path, plan: Plan, title: str) -> tuple[dict[str, str], Ma
     """Returns each file's SHA-256, and what the card must know of their names."""
     files = plan.files
     total, free = sum(file.size for file in files.values()), shutil.disk_usage(folder).free
-    if total + _ROOM_FOR_PAPERS > free:
-        raise HubconvError(f"The files need {human_size(total)}, and the disk has {human_size(free)} free.")
+    if (needed := total + _ROOM_FOR_PAPERS) > free:
+        raise HubconvError(f"The files need {human_size(needed)}, and the disk has {human_size(free)} free.")
     sha256, sha1 = ({name: hashlib.new(algorithm) for name in files} for algorithm in ("sha256", "sha1"))
     with step(title, total) as advance:
         for name, stream in files.items():

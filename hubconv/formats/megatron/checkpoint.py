@@ -41,6 +41,8 @@ class Checkpoint:
         if not (words := next((name for name in self.ledger if name.endswith(WORDS)), None)):
             first = next(iter(self.ledger), "nothing")
             raise HubconvError(f"The weights are not those of a {kind} that hubconv knows: they start with {first}.")
+        if len(shape := self.ledger[words].shape) != 2:
+            raise HubconvError(f"{words} has the shape {shape}, and is no matrix.")
         return words.removesuffix(WORDS)
 
     def layers(self) -> int:

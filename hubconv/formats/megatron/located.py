@@ -11,7 +11,9 @@ from hubconv.source import Source
 
 NEMO_1, NEMO_2, TRACKER = "model_config.yaml", "context/model.yaml", "latest_checkpointed_iteration.txt"
 # Of a run or of NeMo 2: the files that give one away, and the parts that people name in its place.
-_MARKER = re.compile(r"(.*?/)??(context/(model\.yaml|io\.json)|mp_rank_[\d_]+/model_optim_rng\.pt|metadata\.json)")
+_MARKER = re.compile(
+    r"(.*?/)??(context/(model\.yaml|io\.json)|mp_rank_[\d_]+/model_optim_rng\.pt|metadata\.json|[^/]*\.distcp)"
+)
 _PART = re.compile(
     rf"model_optim_rng\.pt|.*\.distcp|\.metadata|common\.pt|run_config\.yaml|{TRACKER}|mp_rank_[\d_]+|model\.yaml|io\.json"
 )
@@ -26,7 +28,8 @@ class Located(NamedTuple):
     def sharded(self) -> Tree | None:
         """The folder of a distributed checkpoint."""
         folder = self.files.under({"nemo1": "model_weights", "nemo2": "weights", "run": ""}[self.writer])
-        return folder if "metadata.json" in folder or (folder and self.writer != "run") else None
+        is_sharded = any(name == "metadata.json" or name.endswith(".distcp") for name in folder)
+        return folder if is_sharded or (folder and self.writer != "run") else None
 
     def packaged(self, value: str) -> Blob | None:
         """The file that a setting names, as `nemo:NAME` or by a path on the training machine."""

@@ -48,7 +48,7 @@ class WrappedBert:
         return Architecture(encoder=encoder, pooler="bert_model.pooler.dense.weight" in self._ledger)
 
     def set_aside(self, architecture: Architecture) -> None:
-        rows, tokens = self._ledger[self.WORDS].shape[0], architecture.last.vocabulary
+        rows, tokens = next(iter(self._ledger[self.WORDS].shape), 0), architecture.last.vocabulary
         if rows != tokens:
             raise HubconvError(f"The vocabulary does not fit the weights: it has {tokens} tokens for {rows} rows.")
         if (counter := "bert_model.embeddings.position_ids") in self._ledger:
