@@ -20,6 +20,10 @@ class UsageError(HubconvError):
     exit_status = 2
 
 
+class NoRoomError(HubconvError):
+    """A disk is full, which is no fault of any file."""
+
+
 class VerificationError(HubconvError):
     """The result does not compute what the source computes. `report` holds every check."""
 
@@ -67,7 +71,7 @@ def needing_room(failure: str, advice: str) -> Iterator[None]:
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise
-        raise HubconvError(f"{failure}: {error.strerror}.\n{advice}") from error
+        raise NoRoomError(f"{failure}: {error.strerror}.\n{advice}") from error
 
 
 def needing_temporary_room(what: str) -> AbstractContextManager[None]:

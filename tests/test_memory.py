@@ -12,8 +12,10 @@ import pytest
 import torch
 import transformers
 
+import hubconv
 from hubconv.formats.runner import Output
 from hubconv.formats.transformers.run.loaded import watching
+from hubconv.formats.worker import worker_for
 from hubconv.verification.outputs import Kept
 from support.corpus import Case
 
@@ -65,3 +67,18 @@ def test_nor_do_the_hidden_states_of_transformers():
         alive = [weakref.ref(layer(torch.full((2, 3), float(index)))) for index in range(3)]
     assert [reference() for reference in alive] == [None] * 3
     assert [hidden.mean() for hidden in seen[1:]] == [1, 2]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="limits the files of another process")
+def test_a_worker_that_has_no_room_for_outputs_is_no_failed_verification():
+    import resource
+
+    case = Case("megatron-gpt-bridge-qwen3")
+    with worker_for("transformers.run") as worker:
+        resource.prlimit(worker._process.pid, resource.RLIMIT_FSIZE, (10_000, 10_000))
+        try:
+            with pytest.raises(hubconv.HubconvError, match="Set TMPDIR") as failure:
+                case.convert("out")
+        finally:
+            worker.stop()
+    assert failure.value.exit_status == 1

@@ -160,4 +160,9 @@ def _rounded(values: NDArray[np.float32], dtype: str) -> Array:
         with np.errstate(over="ignore"):  # callers look for infinities
             return values.astype(STORAGE[dtype], copy=False)
     bits = values.view(np.uint32)
-    return ((bits + (0x7FFF + (bits >> 16 & 1))) >> 16).astype(np.uint16)  # to nearest, ties to even
+    sums = np.array(bits >> 16)  # in place from here on, since fresh memory costs more than the arithmetic
+    sums &= 1
+    sums += 0x7FFF  # to nearest, ties to even
+    sums += bits
+    sums >>= 16
+    return sums.astype(np.uint16)

@@ -8,7 +8,9 @@ from collections.abc import Callable, Iterator
 from importlib import import_module
 from types import ModuleType
 
-Reply = tuple[str | None, object]  # a failure, or the result
+from hubconv.errors import NoRoomError
+
+Reply = tuple[str | NoRoomError | None, object]  # a failure, or the result
 
 
 class Session:
@@ -34,6 +36,8 @@ class Session:
 def _attempt(work: Callable[[], object]) -> Reply:
     try:
         return None, work()
+    except NoRoomError as error:
+        return error, None
     except Exception as error:
         return " ".join(f"{type(error).__name__}: {error}".split())[:400], None
 

@@ -94,7 +94,7 @@ class Worker:
             raise
         self._has_answered = True
         if failure:
-            raise RunnerError(failure)
+            raise RunnerError(failure) if isinstance(failure, str) else failure
         return result
 
 
