@@ -30,7 +30,7 @@ def read_merges_of(tokens: Collection[str], blob: Blob, added: Collection[str] =
     """Those of a byte-level BPE with this vocabulary. Nothing else shows that a file of merges was cut off."""
     merges, known = read_merges(blob), set(tokens)
     made = {left + right for left, right in merges}
-    if not known.issuperset(chain(made, *merges)):
+    if not made <= known or not known.issuperset(chain.from_iterable(merges)):
         left, right = next(merge for merge in merges if not known.issuperset((*merge, "".join(merge))))
         raise HubconvError(f"{blob.name} does not fit the vocabulary, which lacks a token of {left} {right}.")
     unmade = [token for token in known.difference(made, added) if len(token) > 1 and not _SPECIAL.fullmatch(token)]
