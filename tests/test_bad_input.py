@@ -67,7 +67,8 @@ def test_a_file_that_is_no_archive(content, cause, refused):
 
 
 def test_another_kind_of_model(refused):
-    assert "MegatronGPTModel, which is not a BERT" in refused(changed(HEADS, target="nemo.x.MegatronGPTModel"))
+    assert "needs the recipe nemo-gpt" in refused(changed(HEADS, target="nemo.x.MegatronGPTModel"))
+    assert "holds NeMo's MegatronT5Model" in refused(changed(HEADS, target="nemo.x.MegatronT5Model"))
 
 
 def test_weights_of_another_kind_of_model(refused):
