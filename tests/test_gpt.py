@@ -151,6 +151,9 @@ def test_every_reason_comes_at_once(refused):
     ("changes", "cause"),
     [
         ({"window_size": [8, 8]}, "window_size is not"),
+        ({"scale_factor": None}, "scale_factor is missing"),
+        ({"rotary_base": None}, "lacks rotary_base"),
+        ({"num_layers": "2"}, "num_layers is the text '2'"),
         ({"window_size": [8, 0], "position_embedding_type": "rope", "kv_channels": 15}, "rotary positions need pairs"),
     ],
 )
@@ -195,7 +198,6 @@ def test_the_context_length_is_everywhere(case, length, released):
     folder = released(case)
     assert transformers.AutoConfig.from_pretrained(folder).max_position_embeddings == length
     assert document(folder, "tokenizer_config.json")["model_max_length"] == length
-    assert document(folder, "generation_config.json")["max_length"] == length
 
 
 def test_a_length_that_bridge_has_lost_can_be_stated(released):
@@ -216,14 +218,21 @@ def test_generation_settings(refused, released):
         "bos_token_id": 384,
         "eos_token_id": 388,
         "pad_token_id": 388,
-        "max_length": 131072,
+        "do_sample": False,
+        "max_new_tokens": 1024,
     }
     given = {"eos_token_id": [385, 388], "do_sample": True, "temperature": 0.6}
     Path("search.json").write_text(json.dumps(given))
     folder = NEMO_2.convert("../sampling", generation_config="search.json").folder
     assert given.items() <= document(folder, "generation_config.json").items()
-    for ends, cause in (([385], "must keep the eos_token_id 388"), ([388, 389], "not the id of a token")):
-        Path("search.json").write_text(json.dumps({"eos_token_id": ends}))
+    faults = {
+        "must keep the eos_token_id 388": {"eos_token_id": [385]},
+        "not the id of a token": {"eos_token_id": [388, 389]},
+        "top_p, which needs": {"top_p": 0.9},
+        "a temperature above 0": {"do_sample": True, "temperature": 0},
+    }
+    for cause, settings in faults.items():
+        Path("search.json").write_text(json.dumps(settings))
         assert cause in refused(NEMO_2.source, "--generation-config", "search.json", recipe="nemo-gpt")
 
 

@@ -81,6 +81,37 @@ def test_a_start_token_can_be_asked_for():
     assert loaded(LLAMA, set={"add_bos_token": True})("Yes").input_ids[0] == 1
 
 
+@pytest.mark.parametrize("case", [LLAMA, NEMO_1], ids=str)
+def test_roles_and_a_chat_template_can_be_stated(case):
+    found = loaded(case, set={"pad_token": "<unk>", "eos_token": "<0x0A>", "chat_template": "{{ messages }}"})
+    assert (found.pad_token_id, found.eos_token_id, found.chat_template) == (0, 13, "{{ messages }}")
+    assert found(["Yes", ""], padding=True).input_ids[1][0] == 0
+
+
+@pytest.mark.parametrize(
+    ("setting", "cause"),
+    [
+        ("eos_token=<|eot|>", "Did you mean <|eot_id|>?"),
+        ("tokenizer.eos_token=<|eot|>", "would have no effect"),
+        ("chat_template=chat.jinja", "the text of a Jinja template"),
+    ],
+)
+def test_a_misspelt_token_or_template_is_refused(setting, cause, refused):
+    assert cause in refused(NEMO_2.source, "--set", setting, recipe="nemo-gpt")
+
+
+def test_a_tokenizer_without_an_end_token_needs_one(refused):
+    (Path(shutil.copytree(BRIDGE.source, "run")) / "iter_0000000/tokenizer/tokenizer_config.json").unlink()
+    assert "--set eos_token=" in refused("run", recipe="megatron-gpt")
+    assert loaded(BRIDGE, source="run", set={"eos_token": "<|im_end|>"}).eos_token_id == 346
+
+
+def test_a_folder_with_only_a_sentencepiece_model():
+    assert (
+        len(loaded(LLAMA, spm=None, tokenizer=folder_of({"tokenizer.model": LLAMA.assets["spm"].read_bytes()}))) == 371
+    )
+
+
 def test_tokens_that_the_config_adds():
     nemo = Nemo(NEMO_1)
     nemo.config["tokenizer"] |= {
@@ -96,12 +127,12 @@ def test_nemo_2s_own_end_token_and_chat_template():
     model = yaml.safe_load(file.read_text())
     model["tokenizer"] |= {
         "eos_token": "<|end_of_text|>",
-        "chat_template": "a\r\nb",
+        "chat_template": "{{ a }}\r\nb",
         "additional_special_tokens": ["<x>"],
     }
     file.write_text(yaml.safe_dump(model))
     found = loaded(NEMO_2, source="run")
-    assert (found.eos_token_id, found("<x>").input_ids, found.chat_template) == (385, [384, 389], "a\nb")
+    assert (found.eos_token_id, found("<x>").input_ids, found.chat_template) == (385, [384, 389], "{{ a }}\nb")
 
 
 def test_several_chat_templates():
@@ -125,6 +156,8 @@ def test_another_models_tokenizer_is_refused(refused):
     Path("other.model").write_bytes(next(content for name, content in other.files.items() if name.endswith(".model")))
     assert "389 tokens are padded to 512" in refused(LLAMA.source, "--spm", "other.model", recipe="megatron-gpt")
     assert "holds its own" in refused(NEMO_1.source, *LLAMA.flags, recipe="nemo-gpt")
+    assert "of the kind sentencepiece" in refused(LLAMA.source, *GPT_2.flags, recipe="megatron-gpt")
+    assert "of the kind gpt2" in refused(GPT_2.source, *LLAMA.flags, recipe="megatron-gpt")
     assert "needs both" in refused(GPT_2.source, *GPT_2.flags[:2], recipe="megatron-gpt")
     mixed = ["--vocab", Case("megatron-gpt-llama-biases-zero-centred").assets["vocab"], *GPT_2.flags[2:]]
     assert "merges.txt does not fit" in refused(GPT_2.source, *mixed, recipe="megatron-gpt")

@@ -16,8 +16,10 @@ class Settings:
 
     def get(self, key: str) -> Any:
         self._asked.add(key)
-        if key in self._overrides:
-            return self._overrides[key]
+        return self._overrides[key] if key in self._overrides else self.recorded(key)
+
+    def recorded(self, key: str) -> Any:
+        """For a key that --set is not to change."""
         for config in self.configs:
             value: Any = config
             for part in key.split("."):
@@ -59,7 +61,7 @@ class Settings:
     def allow(self, key: str, *values: object) -> None:
         """Note a refusal unless the setting is absent or one of these values."""
         if (value := self.get(key)) is not None and value not in values:
-            choices = " or ".join(str(choice) for choice in values if isinstance(choice, str))
+            choices = " or ".join(str(choice) for choice in values if choice and isinstance(choice, str))
             self.refusals.append(f"{key} is {_shown(value)}" + (f", and not {choices}" if choices else ""))
 
     def check_overrides(self) -> None:
@@ -79,7 +81,8 @@ class Settings:
         return value
 
     def _wrong(self, key: str, wanted: str) -> HubconvError:
-        return HubconvError(f"The setting {key} is {_shown(self.get(key))}, and must be {wanted}.")
+        shown = f"the text {value[:80]!r}" if isinstance(value := self.get(key), str) else _shown(value)
+        return HubconvError(f"The setting {key} is {shown}, and must be {wanted}.")
 
 
 def _shown(value: object) -> str:

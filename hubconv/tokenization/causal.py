@@ -65,10 +65,10 @@ def read_folder(files: Tree) -> Tokenizer:
         return replace(tokenizer, special=special, chat_templates=_chat_templates(folder))
 
 
-def with_start(tokenizer: Tokenizer) -> Tokenizer:
-    if "bos" not in tokenizer.special:
-        raise HubconvError("add_bos_token is on, and the tokenizer has no start token.")
-    return replace(tokenizer, own_frame=Frame((tokenizer.special["bos"], "$A")))
+def is_byte_level(tokenizer: Tokenizer) -> bool:
+    if isinstance(tokenizer, Pipeline):
+        return "ByteLevel" in str(tokenizer.saved.get("pre_tokenizer"))
+    return isinstance(tokenizer, BytePairs)
 
 
 def is_qwens(tokenizer: Tokenizer) -> bool:
@@ -92,6 +92,8 @@ def _of_its_class(folder: Folder) -> Tokenizer:
     is_llama = folder.kind.endswith("Llama")
     start = [folder.special["bos"]] if config.get("add_bos_token", is_llama) else []
     frame = Frame((*start, "$A", *([folder.special["eos"]] if is_llama and config.get("add_eos_token") else [])))
+    if "tokenizer.model" in files and not config:
+        return read_sentencepiece(files["tokenizer.model"])
     if is_llama and "tokenizer.model" in files:
         pieces = read_sentencepiece(files["tokenizer.model"])
         return replace(pieces, own_frame=frame, **folder.with_added(pieces.tokens))

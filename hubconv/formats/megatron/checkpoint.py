@@ -110,7 +110,8 @@ class Checkpoint:
         files, settings = self._located.files, self._settings
         matches = filter(None, map(_RANK_FILE.fullmatch, files))
         if not (found := {(int(match[2] or 0), int(match[1])): match[0] for match in matches}):
-            raise HubconvError(f"{files.name} holds no weights: no model_weights.ckpt and no model_weights folder.")
+            usual = "model_weights.ckpt and no model_weights" if self._located.writer == "nemo1" else "weights"
+            raise HubconvError(f"{files.name} holds no weights: no {usual} folder.")
         stages = settings.count("pipeline_model_parallel_size", max(stage for stage, _ in found) + 1)
         ranks = settings.count("tensor_model_parallel_size", max(rank for _, rank in found) + 1)
         if len(found) > stages * ranks:

@@ -75,7 +75,9 @@ def _of_a_run(located: Located, settings: Settings) -> Config:
         settings.configs.append(arguments)
         return Config(located, "Megatron-LM", settings, iteration)
     if "run_config.yaml" not in files:
-        raise HubconvError(f"{files.name} records no settings: it has neither args nor a run_config.yaml.")
+        raise HubconvError(
+            f"{files.name} records no settings: no args in a common.pt, no run_config.yaml, no {NEMO_2}."
+        )
     settings.configs += _sections(yaml_file.load(files["run_config.yaml"]))
     in_name = files.name.rpartition("iter_")[2]
     return Config(located, "Megatron-Bridge", settings, int(in_name) if in_name.isdecimal() else iteration)

@@ -12,6 +12,9 @@ from hubconv.model.model import Model
 from hubconv.tokenization.causal import is_qwens
 from hubconv.tokenization.tokenizer import Json
 
+_MOST_NEW_TOKENS = 1024
+_OF_SAMPLING = ("temperature", "top_k", "top_p", "min_p", "typical_p")
+
 
 def refusals(model: Model) -> list[str]:
     stack = model.architecture.last
@@ -64,7 +67,7 @@ def layout(model: Model) -> Layout:
 
 
 def generation_config(model: Model) -> Json:
-    """A checkpoint has no settings of search, so it is greedy, to the end token or the end of the context."""
+    """A checkpoint has no settings of search, so it is greedy unless the user's file says otherwise."""
     ids, stack = token_ids(model), model.architecture.last
     for key, value in model.generation.items():
         stated = value if isinstance(value, list) else [value]
@@ -72,9 +75,13 @@ def generation_config(model: Model) -> Json:
             raise HubconvError(f"--generation-config has a {key} that is not the id of a token.")
         if key in ids and ids[key] not in stated:
             raise HubconvError(f"--generation-config must keep the {key} {ids[key]}, which is the tokenizer's.")
-    padding = {"pad_token_id": ids["eos_token_id"]} if "eos_token_id" in ids else {}
-    limit = {} if "max_new_tokens" in model.generation else {"max_length": stack.positions}
-    return padding | ids | limit | dict(model.generation)
+        if key in _OF_SAMPLING and value is not None and not model.generation.get("do_sample"):
+            raise HubconvError(f'--generation-config has {key}, which needs "do_sample": true.')
+    if isinstance(temperature := model.generation.get("temperature"), int | float) and temperature <= 0:
+        raise HubconvError("--generation-config must have a temperature above 0.")
+    # With max_length, version 5 would warn whoever passes max_new_tokens.
+    limit = {} if "max_length" in model.generation else {"max_new_tokens": min(stack.positions // 2, _MOST_NEW_TOKENS)}
+    return {"pad_token_id": ids["eos_token_id"], **ids, "do_sample": False, **limit, **model.generation}
 
 
 def _family(model: Model) -> str:

@@ -7,7 +7,8 @@ from hubconv.formats.megatron.config import Config
 
 _OFF = {
     "a mixture of experts": "num_experts num_moe_experts",
-    "FP8 or FP4": "fp8 fp8_param fp8_param_gather fp4 fp4_param fp4_param_gather",
+    "FP8 (if only the arithmetic was, add --set fp8=false)": "fp8",
+    "FP8 or FP4": "fp8_param fp8_param_gather fp4 fp4_param fp4_param_gather",
     "another kind of attention": (
         "multi_latent_attention attention_output_gate experimental_attention_variant softmax_scale qk_l2_norm "
         "attn_logit_softcapping headscale"

@@ -1,5 +1,6 @@
 """Reads a language model into the neutral model."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from hubconv.errors import HubconvError
@@ -38,7 +39,7 @@ def read(source: Source, config: Config) -> Model:
     ledger.close()
     if stack.rotary and stack.head_width and settings.switch("rotary_interleaved", False):
         weights = paired_by_halves(weights, stack.head_width)
-    notes = _notes(config, stack, tokenizer)
+    notes = tuple(_notes(config, stack, tokenizer))
     settings.check_overrides()
     return Model(
         architecture=architecture,
@@ -89,19 +90,19 @@ def _set_aside(checkpoint: Checkpoint, body: str, tokens: int, is_tied: bool) ->
             ledger.keep_rows(name, tokens, "padding rows, which belong to no token")
 
 
-def _notes(config: Config, stack: Stack, tokenizer: Tokenizer) -> tuple[str, ...]:
-    settings, starts = config.settings, tokenizer.frame.single[0] != "$A"
-    knows_length = not stack.rotary or settings.get("max_position_embeddings") is not None
-    skips_start = config.writer.startswith("NeMo") and not settings.get("tokenizer.include_special_tokens")
-    notes = {
-        f"This is the model at iteration {config.iteration} of its training.": config.iteration is not None,
-        (
+def _notes(config: Config, stack: Stack, tokenizer: Tokenizer) -> Iterator[str]:
+    settings = config.settings
+    if config.iteration is not None:
+        yield f"This is the model at iteration {config.iteration} of its training."
+    if config.writer == "Megatron-Bridge" and stack.rotary and settings.get("max_position_embeddings") is None:
+        yield (
             f"The checkpoint records only the length of its training, {stack.positions} tokens. "
-            "If the model was made for more, state that with --set max_position_embeddings."
-        ): config.writer == "Megatron-Bridge" and not knows_length,
-        "The tokenizer puts its start token before a text, which NeMo leaves to the data set.": starts and skips_start,
-        "The chat template is in NeMo's own notation, which transformers does not read, and is left out.": isinstance(
-            settings.get("tokenizer.chat_template"), dict
-        ),
-    }
-    return tuple(note for note, holds in notes.items() if holds)
+            "The model may have been made for more, which --set max_position_embeddings would state."
+        )
+    if gains_are_less_one(settings):
+        yield "The norms' gains were stored less 1. They are float32 here, and loading in half precision rounds them."
+    skips_start = config.writer.startswith("NeMo") and not settings.recorded("tokenizer.include_special_tokens")
+    if skips_start and tokenizer.frame.single[0] != "$A":
+        yield "The tokenizer puts its start token before a text, which NeMo leaves to the data set."
+    if isinstance(settings.recorded("tokenizer.chat_template"), dict):
+        yield "The chat template is in NeMo's own notation, which transformers does not read, and is left out."

@@ -20,7 +20,9 @@ def read_rotary(config: Config) -> Rotary | None:
     settings.allow("position_embedding_type", "learned_absolute", "rope", "yarn")
     if (kind := settings.text("position_embedding_type")) not in ("rope", "yarn"):
         return None
-    base = settings.number("rotary_base", 10000)
+    base = settings.number(
+        "rotary_base", 10000 if is_args or config.writer == "NeMo" else None
+    )  # a class has its own default
     if kind == "yarn":  # which pays no heed to the other scalings
         settings.allow("rotary_interleaved", False)
         return Rotary(base=base, scaling=_yarn(settings, is_args))
@@ -50,6 +52,8 @@ def _llama_3(config: Config) -> dict[str, Any] | None:
             return None
         states_all = not re.match(r"1\.|2\.[01](?!\d)", settings.text("nemo_version"))  # earlier ones ignore the keys
     elif not (states_all := config.writer != "Megatron-LM" and settings.get("scale_factor") is not None):
+        if re.search(r"\.Llama3[123]\w*Config", settings.text("_target_")):
+            settings.refusals.append("scale_factor is missing, and its class always scales")
         if not settings.switch("use_rope_scaling" if config.writer == "Megatron-LM" else "rope_scaling", False):
             return None
         factor = settings.number("rope_scaling_factor", factor)

@@ -1,23 +1,15 @@
 """The tokenizer of a language model: given by the user, packaged, lying beside the checkpoint, or named on the Hub."""
 
-from dataclasses import replace
-
 from hubconv.containers.archive import Tree
 from hubconv.errors import HubconvError
 from hubconv.formats.megatron.config import Config
+from hubconv.formats.megatron.gpt.special import configured
 from hubconv.source import Source
 from hubconv.tokenization import causal
-from hubconv.tokenization.pretrained import Pipeline
-from hubconv.tokenization.sentencepiece import SentencePiece
-from hubconv.tokenization.tokenizer import Tokenizer, added_token
+from hubconv.tokenization.tokenizer import Tokenizer
 
 _GPT_2 = "openai-community/gpt2"
-_KEEPS_SPACES = (
-    "tokenizer_sentencepiece_ignore_extra_whitespaces",
-    "tokenizer.tokenizer_sentencepiece_ignore_extra_whitespaces",
-    "tokenizer.ignore_extra_whitespaces",
-)
-_ROLES = ("unk", "pad", "eos", "bos")  # in the order in which NeMo adds them
+_OPTIONS = {"sentencepiece": "--spm FILE", "gpt2": "--vocab FILE and --merges FILE"}
 
 
 def read_tokenizer(source: Source, config: Config) -> tuple[Tokenizer, bool]:
@@ -27,7 +19,13 @@ def read_tokenizer(source: Source, config: Config) -> tuple[Tokenizer, bool]:
         raise HubconvError(
             "The given tokenizer does not fit the checkpoint, which holds its own. Leave the option out."
         )
-    return _configured(given or own or _elsewhere(source, config), config), own is not None
+    tokenizer, kind = given or own or _elsewhere(source, config), _kind(config)
+    if kind in _OPTIONS and causal.is_byte_level(tokenizer) != (kind == "gpt2"):
+        raise HubconvError(
+            f"The checkpoint says that its tokenizer is of the kind {kind}, and this one is not. "
+            f"Supply it with {_OPTIONS[kind]}."
+        )
+    return configured(tokenizer, config), own is not None
 
 
 def _given(source: Source) -> Tokenizer | None:
@@ -64,33 +62,10 @@ def _elsewhere(source: Source, config: Config) -> Tokenizer:
             return causal.read_folder(source.tokenizer(_GPT_2))
     if kind == "transformers" and (name == "gpt2" or (name.count("/") == 1 and name[0] not in "./~")):
         return causal.read_folder(source.tokenizer(_GPT_2 if name == "gpt2" else name))
-    options = {"sentencepiece": "--spm FILE", "gpt2": "--vocab FILE and --merges FILE"}
     raise HubconvError(
         f"The checkpoint holds no tokenizer that hubconv reads (its kind is {kind[:40] or 'not recorded'}). "
-        f"Supply it with {options.get(kind, '--tokenizer and a folder or a Hub name')}."
+        f"Supply it with {_OPTIONS.get(kind, '--tokenizer and a folder or a Hub name')}."
     )
-
-
-def _configured(tokenizer: Tokenizer, config: Config) -> Tokenizer:
-    """With the special tokens and the chat template that the config gives it. New tokens go last."""
-    settings = config.settings
-    if isinstance(tokenizer, SentencePiece) and tokenizer.model.normalizer_spec.remove_extra_whitespaces:
-        for key in (key for key in _KEEPS_SPACES if not settings.switch(key, True)):
-            raise HubconvError(f"{key} is off, so spaces are kept in a way that tokenizer.json cannot express.")
-    stated, listed = config.special_tokens()
-    roles = {role: token for role in _ROLES if (token := settings.text(f"tokenizer.{role}_token") or stated.get(role))}
-    extra = [*(token for role, token in roles.items() if role not in stated), *listed]
-    known = {token["content"] for token in tokenizer.added}
-    template = settings.get("chat_template" if config.writer == "Megatron-LM" else "tokenizer.chat_template")
-    tokenizer = replace(
-        tokenizer,
-        tokens=[*tokenizer.tokens, *dict.fromkeys(token for token in extra if token not in tokenizer.ids)],
-        special={**tokenizer.special, **roles},
-        added=[*tokenizer.added, *(added_token(token, special=True) for token in extra if token not in known)],
-        chat_templates={"default": template} if template and isinstance(template, str) else tokenizer.chat_templates,
-    )
-    is_raw = not isinstance(tokenizer, Pipeline)
-    return causal.with_start(tokenizer) if is_raw and settings.switch("add_bos_token", False) else tokenizer
 
 
 def _kind(config: Config) -> str:

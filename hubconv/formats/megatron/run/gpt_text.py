@@ -49,7 +49,7 @@ class Text:
         self._start, self._end = (
             [self.ids[self.special[role]]] if on else [] for role, on in (("bos", starts), ("eos", ends))
         )
-        template = saved.get("chat_template" if saved.has_args else "tokenizer.chat_template")
+        template = saved.get("chat_template") or saved.get("tokenizer.chat_template")
         self.chat_templates = (
             {"default": template} if template and isinstance(template, str) else _templates(files, config)
         )
@@ -86,7 +86,8 @@ class Text:
             self.special |= {
                 role: entry[key] for role in _ROLES if isinstance(entry, dict) and (key := f"{role}_token") in entry
             }
-        self.special |= stated
+        self.special |= stated | {role: token for role in _ROLES if (token := saved.get(f"{role}_token"))}
+        listed += self.special.values()
         if self._tokenizer:
             self.whole = [token.content for token in self._tokenizer.get_added_tokens_decoder().values()]
         for token in listed:
