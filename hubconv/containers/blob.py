@@ -12,8 +12,7 @@ from typing import IO, Any
 
 from isal.isal_zlib import crc32
 
-from hubconv.containers.limits import MAX_TEXT as MAX_TEXT
-from hubconv.containers.limits import check_nesting, max_values
+from hubconv.containers.limits import MAX_TEXT, check_nesting, max_values
 from hubconv.errors import HubconvError, parsing
 from hubconv.progress import human_size
 

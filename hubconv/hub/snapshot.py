@@ -10,7 +10,7 @@ from pathlib import Path
 from huggingface_hub import HfApi, get_session, hf_hub_url, hf_raise_for_status
 from huggingface_hub.hf_api import RepoFile
 
-from hubconv.containers.blob import MAX_TEXT
+from hubconv.containers.limits import MAX_TEXT
 from hubconv.hub.client import headers_of
 from hubconv.release.card import Card
 from hubconv.release.loadable import is_loaded
