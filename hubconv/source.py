@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from functools import partial
 from itertools import islice
 from pathlib import Path, PurePosixPath
-from typing import Literal, Self, cast, get_args
+from typing import Literal, Self, TypeVar, cast, get_args
 
 from hubconv.containers.archive import ARCHIVES, Tree, is_archive, is_litter, open_archive
 from hubconv.containers.blob import Blob
@@ -23,6 +23,7 @@ from hubconv.progress import log
 from hubconv.pull.address import DownloadError, MissingError, Recorded, file_name, is_address
 from hubconv.pull.locate import HUB_NAME, Locator
 
+T = TypeVar("T")
 FileOption = Literal[
     "config", "vocab", "merges", "spm", "dict", "target_dict", "bpe_codes", "generation_config", "reference"
 ]
@@ -83,7 +84,7 @@ class Source:
         self.implied: SourceOptions = {}  # what the source's place on disk has said, for the card to repeat
         self._hashing, self._hasher = hashing, Hasher()
         self._inputs: dict[Path, Input] = {}
-        self._trees: dict[object, Tree] = {}
+        self._made: dict[object, object] = {}
         self._asked: set[str] = set()
         self._unavailable: set[str] = set()
         if hashing and (weights := _only_large_file(self.path)):
@@ -101,11 +102,17 @@ class Source:
         self._hasher.close()
         self.closing.close()
 
+    def once(self, key: object, make: Callable[[], T]) -> T:
+        """What `make` returns, made only the first time that this source is asked for `key`."""
+        if key not in self._made:
+            self._made[key] = make()
+        return cast(T, self._made[key])
+
     def open(self, path: Path, deep: bool = True) -> Tree:
         """The files of a folder, with its subfolders if `deep`, or the members of an archive."""
         if path.is_dir():
-            return self._once((path, deep), lambda: self._folder("checkpoint", path, path.name, deep))
-        return self._once(path, lambda: open_archive(self._use("checkpoint", path, path.name)))
+            return self.once((path, deep), lambda: self._folder("checkpoint", path, path.name, deep))
+        return self.once(path, lambda: open_archive(self._use("checkpoint", path, path.name)))
 
     def around(self, marker: str) -> Tree:
         """What was named, or the folder with the file `marker` if a file or subfolder of that was named."""
@@ -120,12 +127,12 @@ class Source:
 
     def checkpoint(self, marker: str, packed: str) -> Tree:
         """The folder that holds the file `marker`: on disk, in an archive, or in an inner archive named `packed`."""
-        return self._once(marker, lambda: self._within(self.around(marker) or self.open(self.path), marker, packed))
+        return self.once(marker, lambda: self._within(self.around(marker) or self.open(self.path), marker, packed))
 
     def unpacked(self, files: Tree) -> Tree:
         """For a folder that holds no model itself: its one archive, if it has exactly one."""
         names = [name for name in files if name.endswith(ARCHIVES) and not name.endswith(".nemo")]
-        return self._once((files.name, *names), lambda: open_archive(files[names[0]])) if len(names) == 1 else files
+        return self.once((files.name, *names), lambda: open_archive(files[names[0]])) if len(names) == 1 else files
 
     def choose(self, models: Sequence[str], where: str, named: str = "") -> str:
         """The only model, the one that --member names, or else the one that the user's path `named`."""
@@ -172,7 +179,7 @@ class Source:
             return self._folder("tokenizer", path if path.is_dir() else path.parent, title, deep=False)
 
         self._asked.add("tokenizer")
-        return self._once("tokenizer", fetch)
+        return self.once("tokenizer", fetch)
 
     def tokenizer_if_available(self, name: str) -> Tree | None:
         if name not in self._unavailable:
@@ -245,11 +252,6 @@ class Source:
                 raise HubconvError(f"--sha256 checks a file or an archive, and {self.path.name} is a folder.")
             if (found := self._digest(self.path).result()) != wanted:
                 raise HubconvError(f"{self.path.name} has the SHA-256 {found}, and --sha256 says {wanted}.")
-
-    def _once(self, key: object, make: Callable[[], Tree]) -> Tree:
-        if key not in self._trees:
-            self._trees[key] = make()
-        return self._trees[key]
 
     def _within(self, files: Tree, marker: str, packed: str) -> Tree:
         folders = [str(PurePosixPath(name).parent) for name in files if PurePosixPath(name).name == marker]
