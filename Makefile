@@ -31,6 +31,7 @@ test-gluonnlp: $(TEST)/installed $(GLUONNLP)/installed
 	GLUONNLP_PYTHON=$(abspath $(GLUONNLP))/$(BIN)/python $(TEST)/$(BIN)/pytest -n 2 tests/test_gluonnlp_real.py
 
 bench: $(BENCH)/peer
+	$(BENCH)/$(BIN)/python -m compileall -q hubconv
 	$(BENCH)/$(BIN)/python -m benchmarks
 	$(BENCH)/$(BIN)/python -m benchmarks render
 

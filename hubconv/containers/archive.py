@@ -34,12 +34,14 @@ class Tree(Mapping[str, Blob]):
     """Files by relative name. Each is opened when first asked for."""
 
     def __init__(self, name: str, openers: Mapping[str, Callable[[], Blob]]) -> None:
-        self.name, self._openers = name, openers
+        self.name, self._openers, self._opened = name, openers, dict[str, Blob]()
 
     def __getitem__(self, member: str) -> Blob:
         if member not in self._openers:
             raise _MissingError(f"{self.name} lacks {member}.")
-        return self._openers[member]()
+        if member not in self._opened:
+            self._opened[member] = self._openers[member]()
+        return self._opened[member]
 
     def __contains__(self, member: object) -> bool:
         return member in self._openers
@@ -54,8 +56,8 @@ class Tree(Mapping[str, Blob]):
         if folder in ("", "."):
             return self
         prefix = folder + "/"
-        inside = {name.removeprefix(prefix): item for name, item in self._openers.items() if name.startswith(prefix)}
-        return Tree(f"{self.name}/{folder}", inside)
+        inside = (name for name in self._openers if name.startswith(prefix))
+        return Tree(f"{self.name}/{folder}", {name[len(prefix) :]: partial(self.__getitem__, name) for name in inside})
 
 
 class Zip(Tree):

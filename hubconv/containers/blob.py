@@ -5,10 +5,10 @@ import json
 import mmap
 import os
 import stat
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar, cast
 
 from isal.isal_zlib import crc32
 
@@ -17,6 +17,7 @@ from hubconv.errors import HubconvError, parsing
 from hubconv.progress import human_size
 
 BLOCK = 8 * 2**20
+Parsed = TypeVar("Parsed")
 
 
 @dataclass
@@ -27,6 +28,7 @@ class Blob:
     size: int
     checksum: int | None = None  # a CRC-32 that is still to be checked
     expansion: float = 1  # how many times larger unpacking has made it
+    _parsed: dict[object, object] = field(default_factory=dict, compare=False, repr=False)
 
     @classmethod
     def of(cls, path: Path, name: str | None = None) -> "Blob":
@@ -86,6 +88,12 @@ class Blob:
             if "\\ud" in text or "\\uD" in text:  # half of a surrogate pair could not be written again
                 json.dumps(document, ensure_ascii=False).encode()
             return document
+
+    def once(self, parser: Callable[["Blob"], Parsed]) -> Parsed:
+        """For a slow parser, whose result all callers share and none may change."""
+        if parser not in self._parsed:
+            self._parsed[parser] = parser(self)
+        return cast(Parsed, self._parsed[parser])
 
     def check_is_no_placeholder(self) -> None:
         """What a download leaves when it goes wrong without saying so."""

@@ -67,18 +67,21 @@ def _zarr_array(files: Tree, name: str) -> Tiles:
         return Tiles(shape, dtype, pieces)
 
 
+def _unpickled(blob: Blob) -> Any:
+    return pickles.load(blob.open(), blob.name, {"torch.Size": tuple}).state
+
+
 class _Index:
     """The file .metadata of torch_dist."""
 
     def __init__(self, files: Tree) -> None:
-        self._file = cache(files.__getitem__)
-        metadata = pickles.load((blob := files[".metadata"]).open(), blob.name, {"torch.Size": tuple}).state
+        self._files, metadata = files, files[".metadata"].once(_unpickled)
         self.entries: dict[str, Any] = metadata["state_dict_metadata"]
         self._places = {(key.state["fqn"], key.state.get("offset")): at for key, at in metadata["storage_data"].items()}
 
     def blob(self, name: str, offset: Shape | None) -> Blob:
         place = self._places[name, offset].state
-        return self._file(place["relative_path"]).part(place["offset"], place["length"])
+        return self._files[place["relative_path"]].part(place["offset"], place["length"])
 
     def tiles(self, name: str) -> Tiles:
         entry = self.entries[name].state

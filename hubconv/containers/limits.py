@@ -39,7 +39,9 @@ def check_shape(shape: Collection[Any]) -> tuple[int, ...]:
 
 
 def _plain_parts(values: Iterable[Any]) -> list[Collection[Any]]:
-    kept = [value for value in values if type(value) is not str or len(value) > MAX_NAME]
+    kept = [
+        value for value in values if (kind := type(value)) is not int and (kind is not str or len(value) > MAX_NAME)
+    ]
     parts: list[Collection[Any]] = [value for value in kept if isinstance(value, (list, tuple))]
     parts += [range(len(value) // 8) for value in kept if type(value) is str]  # a long text counts as many values
     return parts + [part for value in kept if type(value) is dict for part in (value, value.values())]

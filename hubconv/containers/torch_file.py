@@ -61,7 +61,7 @@ def load(blob: Blob) -> Any:
     """
     blob.check_is_no_placeholder()
     with parsing(blob.name, "a torch checkpoint"):
-        return _load_zip(blob) if blob.head(2) == b"PK" else _load_stream(blob)
+        return blob.once(_load_zip if blob.head(2) == b"PK" else _load_stream)
 
 
 def _load_zip(blob: Blob) -> Any:

@@ -40,6 +40,8 @@ class Interleaved(Rule):
         return [stored.take(share.ravel()) for share in np.split(rows, ends[:-1], axis=1)]
 
     def write(self, weights: Sequence[Tensor]) -> Tensor:
+        if self.groups == 1:  # which keeps its rows apart
+            return concatenate(weights)
         return concatenate([self._grouped(weight) for weight in weights], axis=1).reshape(-1, *weights[0].shape[1:])
 
     def _grouped(self, tensor: Tensor) -> Tensor:
