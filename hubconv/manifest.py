@@ -177,7 +177,8 @@ def _faults_of(values: Mapping[str, Any]) -> Iterator[str]:
     if not any(key.startswith("license") and value is _FAULTY for key, value in values.items()):
         checks.append(lambda: stated_metadata(sound))
     recipe = recipes.RECIPES.get(sound.get("recipe", ""))
-    if (target := values.get("to", recipe and recipe.name != recipes.AUTO and recipe.target)) in recipes.TARGETS:
+    default = recipe.target if recipe and recipe.name != recipes.AUTO else None
+    if (target := values.get("to", default)) in recipes.TARGETS:
         checks.append(lambda: check_target_options(sound, target))
     for check in checks:
         try:

@@ -38,7 +38,8 @@ def publish(recipe: str, repo: str, **given: Unpack[PublishOptions]) -> "Result"
     from hubconv.manifest import completed
 
     options, chosen = checked(PublishOptions, given), recipes.recipe_named(recipe)
-    start_worker(chosen, options := completed(recipe, repo, options))
+    options = completed(recipe, repo, options)
+    start_worker(chosen, options)
     return publish_checked(chosen.name, repo, options)
 
 

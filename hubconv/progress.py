@@ -35,6 +35,23 @@ def step(title: str, total: int | None = None, is_shown: bool = True) -> Iterato
     log.info("%s: %.1f s%s", title, seconds, speed)
 
 
+@contextmanager
+def censored_logs(censor: Callable[[str], str], applies: Callable[[logging.LogRecord], bool]) -> Iterator[None]:
+    """Rewrites records as they are made, since libraries log through handlers of their own."""
+    make = logging.getLogRecordFactory()
+
+    def make_censored(*arguments: object, **keywords: object) -> logging.LogRecord:
+        if applies(record := make(*arguments, **keywords)):
+            record.msg, record.args = censor(record.getMessage()), ()
+        return record
+
+    logging.setLogRecordFactory(make_censored)
+    try:
+        yield
+    finally:
+        logging.setLogRecordFactory(make)
+
+
 def human_size(count: float) -> str:
     for unit, size in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
         if count >= size:
@@ -43,4 +60,6 @@ def human_size(count: float) -> str:
 
 
 def scientific(number: float | None) -> str:
-    return "n/a" if number is None else re.sub(r"(\.0)?e([-+])0", r"e\2", f"{number:.1e}") if number else "0"
+    if number is None:
+        return "n/a"
+    return re.sub(r"(\.0)?e([-+])0", r"e\2", f"{number:.1e}") if number else "0"

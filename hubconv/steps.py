@@ -17,6 +17,7 @@ from hubconv.pull.cache import pushed_card
 from hubconv.release import folder as folders
 from hubconv.release.card import Card
 from hubconv.release.release import README, SUMS, Place, Release, Statement
+from hubconv.release.staging import Staging
 from hubconv.results import Result
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ def destination(repo: str, options: PushOptions, renews: bool = False) -> "Desti
 
 
 def build(conversion: Conversion, out: Path, statement: Statement, place: Place | None = None) -> Release:
-    staging = folders.Staging(out, conversion.source.paths())
+    staging = Staging(out, conversion.source.paths())
     with needing_room(f"{out} cannot be written", "Make room, or name another --out."), staging.locked():
         staging.earlier_release()  # refuses before the work, and is read again after it
         with ThreadPoolExecutor(1) as aside:

@@ -14,7 +14,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import hubconv
-from hubconv.release.folder import Staging
+from hubconv.release.staging import Staging
 from support import loading
 from support.corpus import CORPUS, HEADS, NAMED
 
@@ -107,6 +107,7 @@ def test_a_failure_leaves_the_earlier_release(release, tmp_path):
 
 KILLED = """
 import os, signal, sys, hubconv, hubconv.release.folder as folder
+from hubconv.release.staging import Staging
 def die(*arguments):
     os.kill(os.getpid(), signal.SIGKILL)
 def die_between_the_renames(staging):
@@ -117,7 +118,7 @@ hubconv.convert("nemo-bert", source=sys.argv[1], out="release", no_verify=True, 
 
 
 @pytest.mark.posix("SIGKILL")
-@pytest.mark.parametrize("hook", ["folder.write_papers = die", "folder.Staging.put_in_place = die_between_the_renames"])
+@pytest.mark.parametrize("hook", ["folder.write_papers = die", "Staging.put_in_place = die_between_the_renames"])
 def test_a_kill_loses_nothing_and_the_next_run_tidies_up(hook, release, tmp_path):
     with (release / "README.md").open("a") as card:
         card.write("\nMy own words.\n")

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import click
 
 from hubconv import progress
-from hubconv.cli.privacy import discreet, discreet_logs, discreet_traceback, harmless
+from hubconv.cli.privacy import discreet, discreet_traceback, harmless
 from hubconv.errors import HubconvError, VerificationError
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ class Output(NamedTuple):
         else:
             os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
         try:
-            with discreet_logs():
+            with progress.censored_logs(discreet, lambda record: True):  # with HF_DEBUG, libraries log requests
                 yield
         except HubconvError as error:
             self._explain(error)

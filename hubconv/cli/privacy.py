@@ -1,14 +1,10 @@
 """Messages and tracebacks get pasted into logs and bug reports, so nothing private stays in them."""
 
-import logging
 import os
 import re
 import sys
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from hubconv.network import without_secrets
 from hubconv.pull.address import DownloadError, is_secret
@@ -40,23 +36,6 @@ def discreet_traceback(error: BaseException) -> str:
     for root in sorted(roots, key=len, reverse=True):
         text = text.replace(f'File "{root}{os.sep}', 'File "')
     return discreet(text)
-
-
-@contextmanager
-def discreet_logs() -> Iterator[None]:
-    """With HF_DEBUG, libraries log their requests through handlers of their own."""
-    make = logging.getLogRecordFactory()
-
-    def make_discreet(*arguments: Any, **keywords: Any) -> logging.LogRecord:
-        record = make(*arguments, **keywords)
-        record.msg, record.args = discreet(record.getMessage()), ()
-        return record
-
-    logging.setLogRecordFactory(make_discreet)
-    try:
-        yield
-    finally:
-        logging.setLogRecordFactory(make)
 
 
 def _known_secrets() -> list[str]:

@@ -11,7 +11,7 @@ from hubconv.verification.report import Drift, Report
 
 def brief(result: Result | Report | Inspection) -> str:
     if isinstance(result, Result):
-        return result.pushed.pull_request or result.pushed.url if result.pushed else str(result.folder)
+        return result.pushed.link if result.pushed else str(result.folder)
     return result.recipe if isinstance(result, Inspection) else ""
 
 
@@ -37,12 +37,11 @@ def _report(report: Report) -> str:
     rows = []
     for check in report.checks:
         verdict = click.style("passed", fg="green") if check.passed else click.style("FAILED", fg="red", bold=True)
-        worst = check.worst
-        figures = (
-            worst
-            and f"largest error {scientific(worst.error)} in {worst.name}, tolerance {scientific(worst.tolerance)}"
-        )
-        rows.append((check.name, f"{verdict}  {figures or harmless((check.problems or [check.summary])[0])}"))
+        if worst := check.worst:
+            text = f"largest error {scientific(worst.error)} in {worst.name}, tolerance {scientific(worst.tolerance)}"
+        else:
+            text = harmless((check.problems or [check.summary])[0])
+        rows.append((check.name, f"{verdict}  {text}"))
     rows += [("drift", harmless(_drift(drift))) for drift in report.drift]
     evidence = f" (evidence: {report.evidence})" if report.evidence else ""
     return f"Verification {'passed' if report.passed else 'failed'}{evidence}\n{_table(rows, indent='  ')}"
@@ -52,7 +51,7 @@ def _pushed(pushed: Pushed) -> str:
     tag = f"; the tag {pushed.tag} is at {pushed.tagged_commit[:8]}" if pushed.tagged_commit else ""
     if pushed.pull_request:
         return f"The release is proposed in {pushed.pull_request}"
-    if not pushed.added and not pushed.deleted:
+    if not pushed.changed:
         return f"{pushed.url} is up to date at {pushed.commit[:8]}{tag}. No commit was made, and its report stays."
     deleted = f"; deleted {', '.join(pushed.deleted)}" if pushed.deleted else ""
     return f"Published {pushed.url} at {pushed.commit[:8]}{tag}\n  wrote {', '.join(pushed.added)}{deleted}"

@@ -1,7 +1,6 @@
 """The worker process: answers pickled calls from its parent until its input closes."""
 
 import gc
-import os
 import pickle
 import sys
 from collections.abc import Callable, Iterator
@@ -9,6 +8,7 @@ from importlib import import_module
 from types import ModuleType
 
 from hubconv.errors import NoRoomError
+from hubconv.pipes import calls_and_replies
 
 Reply = tuple[str | NoRoomError | None, object]  # a failure, or the result
 
@@ -43,8 +43,7 @@ def _attempt(work: Callable[[], object]) -> Reply:
 
 
 def serve(name: str) -> None:
-    calls, replies = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # whatever a library prints must not end up among the replies
+    calls, replies = calls_and_replies()
     gc.disable()  # a framework's import makes millions of objects, and no garbage
     module, sessions = import_module(f"hubconv.formats.{name}"), dict[int, Session]()
     gc.freeze()

@@ -35,7 +35,7 @@ def headers_of(api: HfApi) -> dict[str, str]:
 
 
 @contextmanager
-def talking(api: HfApi, action: str, outcome: Callable[[], str] = str) -> Iterator[None]:
+def talking(api: HfApi, action: str, outcome: Callable[[], str] = lambda: "") -> Iterator[None]:
     """Every request to the Hub is made inside this. `action` completes "Could not ...", and `outcome` follows."""
     with guarded(api):
         try:

@@ -154,7 +154,7 @@ class _Push:
             return pushed.commit
 
         def find() -> str | None:
-            tags = {tag.name: tag.target_commit for tag in self.api.list_repo_refs(self.repo).tags}
+            _, tags = self.to.refs()
             commit = tags.get(self.options["tag"])
             if commit and commit != pushed.commit and not self._is_in(self.to.at(commit)):
                 raise HubconvError(f"{self.to.tag_is_taken()} The release is in the commit {pushed.commit}.")

@@ -38,6 +38,13 @@ class Destination:
             self._snapshots[commit] = Snapshot(self.api, self.repo, commit)
         return self._snapshots[commit]
 
+    def refs(self) -> tuple[dict[str, str], dict[str, str]]:
+        """The commit of each branch, and of each tag. Pull requests count as branches if the destination is one."""
+        refs = self.api.list_repo_refs(self.repo, include_pull_requests=self.branch.startswith("refs/"))
+        heads = {ref.name: ref.target_commit for ref in refs.branches}
+        heads |= {ref.ref: ref.target_commit for ref in refs.pull_requests or []}
+        return heads, {ref.name: ref.target_commit for ref in refs.tags}
+
     def survey(self, card: Card | None = None) -> State | None:
         """The repository as it is now, or None if it is yet to be created. Raises if it would refuse any release."""
         with talking(self.api, f"prepare a push to {self.repo}"):
@@ -84,10 +91,7 @@ class Destination:
         return HubconvError(f"{self.repo} already has the tag {self.options['tag']}, and a tag is never moved.")
 
     def _state(self, is_private: bool) -> State:
-        refs = self.api.list_repo_refs(self.repo, include_pull_requests=self.branch.startswith("refs/"))
-        heads = {ref.name: ref.target_commit for ref in refs.branches}
-        heads |= {ref.ref: ref.target_commit for ref in refs.pull_requests or []}
-        tags = {ref.name: ref.target_commit for ref in refs.tags}
+        heads, tags = self.refs()
         if self.branch not in heads and (self.branch in tags or self.branch.startswith("refs/")):
             raise HubconvError(f"--revision {self.branch} is neither a branch nor a pull request of {self.repo}.")
         if (tag := self.options.get("tag")) and (tag in heads or tag == self.branch):

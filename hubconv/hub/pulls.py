@@ -28,7 +28,7 @@ def open_pull(to: Destination, base: Snapshot, folder: Path, release: Release, s
 
 
 def proposals(
-    to: Destination, base: Snapshot, fits: Callable[[Snapshot], bool] = bool, skip: Container[str] = ()
+    to: Destination, base: Snapshot, fits: Callable[[Snapshot], bool] = lambda head: True, skip: Container[str] = ()
 ) -> Iterator[Pull]:
     """The open pull requests that hubconv made for this branch."""
     api = to.api

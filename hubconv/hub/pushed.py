@@ -18,6 +18,15 @@ class Pushed:
     added: list[str] = field(default_factory=list)  # empty, like `deleted`, if the repository was up to date
     deleted: list[str] = field(default_factory=list)
 
+    @property
+    def changed(self) -> bool:
+        return bool(self.added or self.deleted)
+
+    @property
+    def link(self) -> str:
+        """Where the release can be seen."""
+        return self.pull_request or self.url
+
 
 def check_repo_name(repo: str) -> None:
     part = r"\w([\w.-]{0,94}\w)?"

@@ -17,6 +17,7 @@ import httpx2
 from huggingface_hub import HfApi, get_session, get_token
 
 from hubconv.network import TRANSIENT_STATUSES, TransientError, retrying, timeout, without_secrets
+from hubconv.progress import censored_logs
 
 # These change the repository, so whoever sends one reads the Hub before sending it again.
 _CHANGE = re.compile(r".*/api/(repos/create|models/[^/]+/[^/]+/(commit|branch|tag)/.*)")
@@ -33,6 +34,7 @@ def guarded(api: HfApi) -> Iterator[None]:
     with _lock:
         if not _users:
             _patches.enter_context(_wrapped(get_session()))
+            _patches.enter_context(censored_logs(redacted, _is_of_our_request))
         _users.add(user := object())
     earlier = _api.set(api)
     try:
@@ -47,11 +49,9 @@ def guarded(api: HfApi) -> Iterator[None]:
 
 @contextmanager
 def _wrapped(client: httpx2.Client) -> Iterator[None]:
-    own, factory = vars(client).get("request"), logging.getLogRecordFactory()
+    own = vars(client).get("request")
     vars(client)["request"] = _guarding(client.request)
-    logging.setLogRecordFactory(_redacting(factory))
     yield
-    logging.setLogRecordFactory(factory)
     del vars(client)["request"]
     if own:
         vars(client)["request"] = own
@@ -107,11 +107,5 @@ def _renewed(api: HfApi, url: str, headers: dict[str, str] | None) -> dict[str, 
     return headers
 
 
-def _redacting(make: Callable[..., logging.LogRecord]) -> Callable[..., logging.LogRecord]:
-    def record(*arguments: Any, **named: Any) -> logging.LogRecord:
-        made = make(*arguments, **named)
-        if _api.get() and made.name.startswith(_LIBRARIES):
-            made.msg, made.args = redacted(made.getMessage()), ()
-        return made
-
-    return record
+def _is_of_our_request(record: logging.LogRecord) -> bool:
+    return _api.get() is not None and record.name.startswith(_LIBRARIES)

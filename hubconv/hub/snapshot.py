@@ -13,8 +13,9 @@ from huggingface_hub.hf_api import RepoFile
 from hubconv.containers.limits import MAX_TEXT
 from hubconv.hub.client import headers_of
 from hubconv.release.card import Card
+from hubconv.release.documents import NotAReleaseError
 from hubconv.release.loadable import is_loaded
-from hubconv.release.release import LICENSE, PAPERS, README, SUMS, NotAReleaseError, Release
+from hubconv.release.release import LICENSE, PAPERS, README, SUMS, Release
 
 Content = Path | bytes
 Stamp = tuple[int, int, int]

@@ -31,18 +31,16 @@ def check(model: Model, may_download: bool) -> Outcome | Stale:
     to = Destination(model.repo, model.options)
     with talking(to.api, f"read {model.repo}"):
         try:
-            refs = to.api.list_repo_refs(model.repo, include_pull_requests=model.revision.startswith("refs/"))
+            heads, tags = to.refs()
         except RepositoryNotFoundError:
             return Stale("the repository is missing, or not visible", is_certain=False)
-        heads = {ref.name: ref.target_commit for ref in refs.branches}
-        heads |= {ref.ref: ref.target_commit for ref in refs.pull_requests or []}
         if not (commit := heads.get(model.revision)):
             return Stale("the branch is missing")
         if model.options.get("private") and not to.api.repo_info(model.repo).private:
             return Stale("the repository is not private")
-        head, tags = Snapshot(to.api, model.repo, commit), {ref.name: ref.target_commit for ref in refs.tags}
+        head = to.at(commit)
         if tag := model.options.get("tag"):
-            tagged = Snapshot(to.api, model.repo, tags[tag]).release if tag in tags else None
+            tagged = to.at(tags[tag]).release if tag in tags else None
             if not (tagged and head.release and tagged.model_files == head.release.model_files):
                 return Stale(f"the tag {tag} is missing, or on another model")
         places = {f"{to.api.endpoint}/{model.repo}": head}

@@ -83,7 +83,7 @@ class _Witness:
             return self._in_repository(*in_hub, items)
         if len(items) != 1 or not items[0].version:
             return False
-        request = services.request_for(location.partition("#")[0])
+        request = services.request_for(location)
         return web.retrying(request.name, lambda: version_at(request), has_copy=False) == items[0].version
 
     def _in_repository(self, name: repository.Name, inside: str, items: list[Input]) -> bool:

@@ -11,7 +11,7 @@ Status = Literal["published", "proposed", "up to date", "verified", "failed"]  #
 
 
 def status_of(pushed: Pushed) -> Status:
-    if not pushed.added and not pushed.deleted:
+    if not pushed.changed:
         return "up to date"
     return "proposed" if pushed.pull_request else "published"
 

@@ -3,18 +3,15 @@
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import NamedTuple
-
-from huggingface_hub import constants
 
 from hubconv.errors import HubconvError
 from hubconv.manifest import Model
 from hubconv.pull import repository, services
 from hubconv.pull.address import is_address
-from hubconv.pull.cache import cache_folder, release_folder
-from hubconv.pull.store import digest_of, lodging
-from hubconv.release.folder import Staging
+from hubconv.pull.cache import download_folder, release_folder
+from hubconv.pull.store import lodging
+from hubconv.release.staging import Staging
 
 
 class Scratch(NamedTuple):
@@ -26,8 +23,8 @@ class Scratch(NamedTuple):
 
     @contextmanager
     def used_by(self, model: Model) -> Iterator[None]:
-        common = set(_digests(self.common_addresses)) - set(_digests(model.sources))
-        earlier = lodging.set(lambda digest: _folder(self.common if digest in common else self.own) / digest)
+        common = set(_entry_names(self.common_addresses)) - set(_entry_names(model.sources))
+        earlier = lodging.set(lambda name: download_folder(self.common if name in common else self.own) / name)
         try:
             yield
         finally:
@@ -36,7 +33,7 @@ class Scratch(NamedTuple):
 
 def remove_downloads(names: list[str]) -> None:
     for name in names:
-        shutil.rmtree(_folder(name), ignore_errors=True)
+        shutil.rmtree(download_folder(name), ignore_errors=True)
 
 
 def remove_release(repo: str, revision: str) -> None:
@@ -46,14 +43,8 @@ def remove_release(repo: str, revision: str) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _folder(name: str) -> Path:
-    return cache_folder() / "downloads" / name
-
-
-def _digests(locations: Iterable[str]) -> Iterator[str]:
+def _entry_names(locations: Iterable[str]) -> Iterator[str]:
     for address in filter(is_address, locations):
         with suppress(HubconvError, ValueError):  # the download explains a bad address
-            if in_hub := repository.parse(address):
-                yield digest_of(constants.ENDPOINT, in_hub[0].kind, in_hub[0].repo)
-            else:
-                yield digest_of(services.request_for(address.partition("#")[0]).url)
+            in_hub = repository.parse(address)
+            yield (in_hub[0] if in_hub else services.request_for(address)).entry.folder.name

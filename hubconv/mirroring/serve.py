@@ -1,13 +1,13 @@
 """A worker of `--jobs`: makes the calls that its parent pickles, until its input closes."""
 
-import os
 import pickle
 import signal
 
+from hubconv.pipes import calls_and_replies
+
 
 def serve() -> None:
-    calls, replies = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # whatever a library prints must not end up among the replies
+    calls, replies = calls_and_replies()
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # the parent answers Ctrl-C
     while calls.peek(1):
         pickle.dump(pickle.load(calls)(), replies)

@@ -56,7 +56,7 @@ def _published(model: Model) -> Outcome:
     outcome = Outcome(model.repo, model.revision, "verified", folder=result.folder, report=result.report)
     if not (pushed := result.pushed):
         return outcome
-    return replace(outcome, status=status_of(pushed), url=pushed.pull_request or pushed.url, commit=pushed.commit)
+    return replace(outcome, status=status_of(pushed), url=pushed.link, commit=pushed.commit)
 
 
 def _explained(error: BaseException) -> str:

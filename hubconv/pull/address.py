@@ -61,6 +61,11 @@ def is_secret(address: str) -> bool:
     return url.scheme in ("http", "https") and ("@" in url.netloc or not keys <= _HARMLESS_KEYS)
 
 
+def without_fragment(address: str) -> str:
+    """What follows a # is never sent to a server."""
+    return address.partition("#")[0]
+
+
 def file_name(location: str | os.PathLike[str]) -> str:
     """The last part of a path or an address, which is all that may be said of a private one."""
     if not is_address(location):

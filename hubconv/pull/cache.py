@@ -18,6 +18,10 @@ def cache_folder() -> Path:
     return Path(HF_HOME, "hubconv").resolve()
 
 
+def download_folder(name: str) -> Path:
+    return cache_folder() / "downloads" / name
+
+
 def release_folder(repo: str, branch: str) -> Path:
     """Where `publish` keeps a release until it is pushed."""
     return cache_folder() / "releases" / f"{repo.replace('/', '--')}@{quote(branch, safe='')}"

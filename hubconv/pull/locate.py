@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from hubconv.errors import HubconvError
 from hubconv.options import Location
 from hubconv.pull import cache, series
-from hubconv.pull.address import DownloadError, Located, MissingError, Recorded, is_address, is_secret
+from hubconv.pull.address import DownloadError, Located, MissingError, Recorded, is_address, is_secret, without_fragment
 from hubconv.pull.store import Entry
 
 if TYPE_CHECKING:
@@ -107,14 +107,16 @@ class Locator(ExitStack):
         is_private = is_secret(name)
         if in_hub := repository.parse(name):
             return self._in_repository(*in_hub, recorded)
-        request = replace(services.request_for(name := name.partition("#")[0]), recorded=recorded)
+        request = replace(services.request_for(name), recorded=recorded)
         if like and not like.needed_credentials:
             request = replace(request, signed_in=lambda: None)
-        entry = Entry.of(request.url)
-        note = Download(request, entry).fetch(recorded.hashes if recorded else [sha256] if sha256 else [])
+        entry = request.entry
+        wanted = recorded.hashes if recorded else [sha256] if sha256 else []
+        note = Download(request, entry).fetch(wanted)
         is_private |= note["signed_in"]
         version = version_of(request, note["validator"], note["size"])
-        return Located(entry.folder / note["path"], None if is_private else name, is_private, note["sha256"], version)
+        address = None if is_private else without_fragment(name)
+        return Located(entry.folder / note["path"], address, is_private, note["sha256"], version)
 
     def _in_repository(self, name: "Name", inside: str, recorded: Recorded | None) -> Located:
         from hubconv.pull.repository import Repository
@@ -125,9 +127,9 @@ class Locator(ExitStack):
         if recorded:
             self._held[found.root] = recorded
         path = found.root / inside
-        return found.locate(
-            index if path not in found.files and (index := Path(f"{path}.index")) in found.files else path
-        )
+        if path not in found.files and (index := Path(f"{path}.index")) in found.files:
+            return found.locate(index)  # a TensorFlow checkpoint, named by its prefix
+        return found.locate(path)
 
     def _hold_cache(self) -> None:
         if not self._holds_cache:

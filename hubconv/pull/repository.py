@@ -33,6 +33,11 @@ class Name(NamedTuple):
     repo: str
     revision: str
 
+    @property
+    def entry(self) -> Entry:
+        """Its place in the cache, which all revisions share."""
+        return Entry.of(constants.ENDPOINT, self.kind, self.repo)
+
 
 def parse(address: str) -> tuple[Name, str] | None:
     """The repository and the path in it, of an hf:// address or one of the Hub's pages."""
@@ -51,7 +56,7 @@ def parse(address: str) -> tuple[Name, str] | None:
 class Repository:
     def __init__(self, name: Name, token: str | None, recorded: Recorded | None) -> None:
         self._name, self._token, self._recorded = name, token, recorded
-        self._entry = Entry.of(constants.ENDPOINT, name.kind, name.repo)
+        self._entry = name.entry
         self._shared = Path(constants.HF_HUB_CACHE, f"{name.kind}s--{name.repo.replace('/', '--')}")
         listing = self._pin()
         self.commit: str = listing["commit"]

@@ -10,7 +10,7 @@ from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
 from hubconv.pull import web
-from hubconv.pull.address import DownloadError, file_name, plain_name
+from hubconv.pull.address import DownloadError, file_name, plain_name, without_fragment
 
 _BASES = {
     "GITHUB_SERVER_URL": "https://github.com",
@@ -29,6 +29,7 @@ _ASSET = re.compile(rf"({_WORD}/[\w.-]+)/releases/(?:download/(.+)|latest/downlo
 
 
 def request_for(address: str) -> web.Request:
+    address = without_fragment(address)
     return _ngc(address) or _kaggle(address) or _tfhub(address) or _github(address) or _plain(address)
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from hubconv.progress import human_size, log
 from hubconv.pull.address import DownloadError
-from hubconv.pull.cache import cache_folder
+from hubconv.pull.cache import cache_folder, download_folder
 
 Note = dict[str, Any]
 # Gives another folder to a download that the cache does not hold yet, and is not to keep.
@@ -31,7 +31,7 @@ class Entry:
 
     @classmethod
     def of(cls, *key: object) -> "Entry":
-        folder, lodge = cache_folder() / "downloads" / digest_of(*key), lodging.get()
+        folder, lodge = download_folder(digest_of(*key)), lodging.get()
         return cls(lodge(folder.name) if lodge and not folder.exists() else folder)
 
     @classmethod

@@ -15,6 +15,7 @@ from huggingface_hub import constants
 from hubconv.errors import parsing
 from hubconv.network import TRANSIENT_STATUSES, GaveUpError, Retries, TransientError, timeout, without_secrets
 from hubconv.pull.address import DownloadError, MissingError, Recorded, UnreachableError
+from hubconv.pull.store import Entry
 from hubconv.version import VERSION
 
 _MOST_REDIRECTS = 10
@@ -34,8 +35,13 @@ class Request:
     advice: str = "Check the address."
     recorded: Recorded | None = None
 
+    @property
+    def entry(self) -> Entry:
+        """Its place in the cache."""
+        return Entry.of(self.url)
 
-def retrying(name: str, attempt: Callable[[], Value], has_copy: bool, progress: Callable[[], int] = int) -> Value:
+
+def retrying(name: str, attempt: Callable[[], Value], has_copy: bool, progress: Callable[[], int] = lambda: 0) -> Value:
     """With a copy to fall back on, a server that cannot be reached is not waited for. Progress earns new tries."""
     if constants.HF_HUB_OFFLINE:
         raise UnreachableError(f"{name} is not in the cache, and HF_HUB_OFFLINE is set.")

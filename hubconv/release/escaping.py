@@ -81,9 +81,8 @@ def _in_prose(kind: str, text: str, own: str, done: str) -> str:
     if kind in ("span", "link"):
         return _span(_in_cell(text) if is_in_table else text)
     text = _MARKUP.sub(r"\\\g<0>", re.sub("  +", " ", text))
-    if re.fullmatch(
-        r"[\s>*+-]*", done
-    ):  # where it could start a list, a rule or an indented block, or leave a line blank
+    # Where it could start a list, a rule or an indented block, or leave a line blank.
+    if re.fullmatch(r"[\s>*+-]*", done):
         return re.sub(r"^(\d*)([.)](?!\S)|(?<!\d)[-+=:])", r"\1\\\2", "&nbsp;" if text == " " else text.lstrip())
     return text
 

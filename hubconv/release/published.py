@@ -8,6 +8,7 @@ from pathlib import Path
 from hubconv.options import Location
 from hubconv.pull.locate import Locator
 from hubconv.release import folder as folders
+from hubconv.release import sums
 from hubconv.release.loadable import intruders
 from hubconv.release.release import PAPERS, Release
 
@@ -38,7 +39,5 @@ def local_copy(location: Location, token: str | None = None) -> Iterator[Copy]:
         Release.read(folder.name, lambda name: papers[name].read_bytes() if name in papers else None)
         digests = folders.listed(folder)
         found = {name: locator.at(folder / name).sha256 for name in digests if name in names}
-        problems = [f"{name} is missing" for name in digests if name not in found]
-        problems += [f"{name} has changed" for name in found if found[name] != digests[name]]
-        problems += intruders(name for name in names if name not in digests)
+        problems = sums.mismatches(digests, found) + intruders(name for name in names if name not in digests)
         yield Copy(folder, problems, located.needed_credentials)

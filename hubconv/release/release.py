@@ -1,18 +1,17 @@
 """A release apart from its weights: small enough to hold, to merge with an earlier one, and to write again."""
 
 import hashlib
-import json
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field, replace
-from functools import cache
-from typing import Any, NamedTuple, TypeVar, cast
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from hubconv.containers.blob import Blob
-from hubconv.errors import HubconvError, parsing
+from hubconv.errors import parsing
 from hubconv.options import CardOptions, PushOptions
 from hubconv.pull.locate import Locator
-from hubconv.release import sums
+from hubconv.release import documents, sums
 from hubconv.release.card import Card
+from hubconv.release.documents import NotAReleaseError
 from hubconv.release.licenses import stated_metadata
 from hubconv.release.plot import plot
 from hubconv.release.provenance import Provenance
@@ -21,8 +20,6 @@ from hubconv.verification.report import Report
 README, SUMS, LICENSE = "README.md", "SHA256SUMS", "LICENSE"
 PROVENANCE, REPORT, PLOT = "provenance.json", "verification.json", "verification.svg"
 PAPERS = (README, SUMS, LICENSE, PROVENANCE, REPORT, PLOT)
-
-Document = TypeVar("Document", Provenance, Report)
 
 
 class Place(NamedTuple):
@@ -33,10 +30,6 @@ class Place(NamedTuple):
     def of(cls, repo: str, options: PushOptions) -> "Place":
         branch = options.get("revision", "main")
         return cls(repo, None if branch == "main" or branch.startswith("refs/") else branch)
-
-
-class NotAReleaseError(HubconvError):
-    """The papers of a release are missing or damaged."""
 
 
 @dataclass(frozen=True)
@@ -79,8 +72,8 @@ class Release:
                 raise NotAReleaseError(f"{where} is not a release of hubconv: it has no {name}.")
             return found
 
-        provenance = _document(Provenance, f"{where}/{PROVENANCE}", required(PROVENANCE))
-        report = _document(Report, f"{where}/{REPORT}", required(REPORT))
+        provenance = documents.parse(Provenance, f"{where}/{PROVENANCE}", required(PROVENANCE))
+        report = documents.parse(Report, f"{where}/{REPORT}", required(REPORT))
         with parsing(f"{where}/{SUMS}", "a list of hashes", NotAReleaseError):
             digests = sums.parse(required(SUMS))
         return cls(
@@ -127,8 +120,8 @@ class Release:
         from hubconv.release.render import render
 
         papers = {
-            PROVENANCE: _json(self.provenance),
-            REPORT: _json(self.report),
+            PROVENANCE: documents.dump(self.provenance),
+            REPORT: documents.dump(self.report),
             PLOT: plot(self.report),
         }
         if self.license_text is not None:
@@ -147,30 +140,3 @@ class Release:
         )
         readme = self.card.around(section, self.provenance.usage)
         return papers | {README: readme, SUMS: sums.dump(digests | self.model_files)}
-
-
-def _json(document: Provenance | Report) -> bytes:
-    """A byte of a file's name that is not UTF-8 becomes the escape that reads back as that byte."""
-    text = json.dumps(asdict(document), indent=2, ensure_ascii=False, allow_nan=False)
-    return f"{text}\n".encode(errors="backslashreplace")
-
-
-def _document(kind: type[Document], name: str, content: bytes) -> Document:
-    from pydantic import ValidationError
-
-    with parsing(name, "one of hubconv's", NotAReleaseError):
-        document = json.loads(content)
-        if document["format_version"] > kind.format_version:
-            raise HubconvError(f"{name} was written by a later version of hubconv. Upgrade to read it.")
-        try:
-            return cast(Document, _validator(cast(type, kind))(document))
-        except ValidationError as error:
-            first = error.errors()[0]
-            raise ValueError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from error
-
-
-@cache
-def _validator(kind: type) -> Callable[[object], Any]:
-    from pydantic import TypeAdapter
-
-    return TypeAdapter(kind).validate_python

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -30,12 +30,17 @@ def sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def mismatches(folder: Path, digests: Mapping[str, str]) -> list[str]:
-    sizes = {name: path.stat().st_size for name in digests if (path := folder / name).is_file()}
-    problems = [f"{name} is missing" for name in digests if name not in sizes]
+def of_files(folder: Path, names: Iterable[str]) -> dict[str, str]:
+    """The SHA-256 of each that exists."""
+    sizes = {name: path.stat().st_size for name in names if (path := folder / name).is_file()}
+    found = {}
     with step("Hashing the release", sum(sizes.values())) as advance, ThreadPoolExecutor(4) as pool:
-        for name, found in zip(sizes, pool.map(sha256, (folder / name for name in sizes)), strict=True):
+        for name, digest in zip(sizes, pool.map(sha256, (folder / name for name in sizes)), strict=True):
             advance(sizes[name])
-            if found != digests[name]:
-                problems.append(f"{name} has changed")
-    return problems
+            found[name] = digest
+    return found
+
+
+def mismatches(listed: Mapping[str, str], found: Mapping[str, str | None]) -> list[str]:
+    missing = [f"{name} is missing" for name in listed if name not in found]
+    return missing + [f"{name} has changed" for name in found if found[name] != listed[name]]

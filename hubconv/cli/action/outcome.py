@@ -67,7 +67,7 @@ class Outcome:
         if not result["pushed"]:
             return cls(name, "verified", report=result["report"])
         pushed = Pushed(**result["pushed"])
-        return cls(name, status_of(pushed), "", result["report"], pushed.commit, pushed.pull_request or pushed.url)
+        return cls(name, status_of(pushed), "", result["report"], pushed.commit, pushed.link)
 
     @classmethod
     def of_entry(cls, entry: dict[str, Any]) -> "Outcome":
