@@ -133,12 +133,26 @@ def test_any_text_in_any_value_leaves_the_card_in_shape(case, options):
         "```\n{{ v }}\n```\nAfter.",
         "~~~ json\n{{ v }}{{ v | code }}\n~~~\nAfter.",
         "{% macro m() %}a {{ v }}{% endmacro %}{{ m() }} and {{ m() | safe }} and {{ (v | code) ~ v }}",
+        "{% filter upper %}# a {{ v }} {{ v | code }}{% endfilter %}",
     ],
 )
 def test_a_template_needs_no_filter_to_be_safe_in_markdown(template):
     chance, wanted = random.Random(template), shape(render(template, v="word"))
     for value in (f"{awkward(chance)}w" for _ in range(100)):
         assert shape(render(template, v=value)) == wanted, value
+
+
+@pytest.mark.parametrize(
+    ("change", "wanted"),
+    [("upper", r"# A \*BJ"), ("lower", r"# a \*bj"), ("title", r"# A \*bj"), ("replace('a', 'b')", r"# b \*Bj")],
+)
+def test_a_filter_on_a_block_changes_its_values_too(change, wanted):
+    assert render(f"{{% filter {change} %}}# a {{{{ v }}}}{{% endfilter %}}", v="*Bj") == wanted
+
+
+def test_a_filter_that_cuts_a_printed_value_is_refused():
+    with pytest.raises(hubconv.HubconvError, match="Apply it to the value"):
+        render("{% filter truncate(12, true) %}{{ v }}{% endfilter %}", v="a long name of a model")
 
 
 def test_the_text_that_is_shown_is_the_value():

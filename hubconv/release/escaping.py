@@ -7,7 +7,7 @@ then says what each hole lies in, and so how its value is escaped.
 import re
 import shlex
 from collections.abc import Callable
-from typing import Literal
+from typing import Literal, cast
 from urllib.parse import quote
 
 # Plain text; text to show as a code span or a link; and a piece of code that is already quoted.
@@ -31,10 +31,26 @@ def hole(value: object, kind: Kind = "text") -> Markdown:
     return Markdown(f"\0{kind}:{text.encode(errors='surrogatepass').hex()}\0")
 
 
+def through_holes(change: Callable[..., str]) -> Callable[..., str]:
+    """A filter that also works on what a block or a macro has printed: it changes values, and spares their holes."""
+
+    def apply(text: object, *arguments: object, **named: object) -> str:
+        def changed(match: re.Match[str]) -> str:
+            if not (kind := match[1]):
+                return change(match[0], *arguments, **named)
+            return hole(change(_value(match), *arguments, **named), cast(Kind, kind))
+
+        return re.sub(f"{_HOLE.pattern}|[^\0]+", changed, str(text))
+
+    return apply
+
+
 def filled(page: str) -> str:
     lines, fence, language, code = [], "", "", ""
     for line in page.split("\n"):
         parts = _HOLE.split(line)
+        if "\0" in "".join(parts[::3]):
+            raise ValueError("a filter has cut into a printed value. Apply it to the value, and not to a block.")
         done = own = parts[0]  # the line so far, and the template's share of it
         for index, match in enumerate(_HOLE.finditer(line), 1):
             kind, text = match[1], _value(match)

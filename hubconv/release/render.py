@@ -1,17 +1,18 @@
 """Fills the templates in model_cards. Whatever a template prints is escaped for the place where it lands."""
 
 from collections import defaultdict
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from jinja2 import PackageLoader, StrictUndefined, TemplateError
+from jinja2.nodes import EvalContext
 from jinja2.sandbox import SandboxedEnvironment
 
 from hubconv.errors import HubconvError
 from hubconv.model.ledger import Dropped
 from hubconv.progress import human_size, scientific
 from hubconv.release.command import command, setting
-from hubconv.release.escaping import Markdown, filled, hole, python_literal, shell_word
+from hubconv.release.escaping import Markdown, filled, hole, python_literal, shell_word, through_holes
 
 
 def _by_reason(dropped: list[Dropped]) -> dict[str, list[str]]:
@@ -38,6 +39,9 @@ def _environment() -> SandboxedEnvironment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    changes = {name: environment.filters[name] for name in ("lower", "upper", "title")}
+    changes["replace"] = partial(environment.filters["replace"], EvalContext(environment))
+    environment.filters |= {name: through_holes(change) for name, change in changes.items()}
     environment.filters |= {
         "by_reason": _by_reason,
         "code": lambda value: hole(value, "span"),
