@@ -36,7 +36,8 @@ def checked(kind: type[Options], given: Mapping[str, object]) -> Options:
             options[key] = known[key].parse(value)
         except ValueError as error:
             raise UsageError(f"Bad value for {flag(key)}: {error}.") from error
-    if missing := getattr(kind, "__required_keys__", set()) - options.keys():
+    required: set[str] = getattr(kind, "__required_keys__", set())
+    if missing := required - options.keys():
         raise UsageError(f"{flag(min(missing))} is required.")
     if options.get("to") == "parlai" and options.get("tokenizer") in ("gpt2", "bytelevelbpe"):
         raise UsageError(f"ParlAI's tokenizer is chosen with --dict-tokenizer {options['tokenizer']}, not --tokenizer.")
