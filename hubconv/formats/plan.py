@@ -18,6 +18,13 @@ DriftKind = (
 )
 
 
+def second_gelu(target: str) -> dict[DriftKind, str]:
+    return {
+        "second-gelu": "The source uses the tanh GELU in its layers and the erf GELU in its LM head. "
+        f"{target} has one activation for both, so the head uses the tanh form."
+    }
+
+
 @dataclass(frozen=True)
 class Usage:
     """How the result is loaded, for the card."""

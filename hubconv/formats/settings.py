@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from hubconv.errors import HubconvError, suggestion
+from hubconv.errors import HubconvError, listing, suggestion
 
 
 class Settings:
@@ -63,6 +63,10 @@ class Settings:
         if (value := self.get(key)) is not None and value not in values:
             choices = " or ".join(str(choice) for choice in values if choice and isinstance(choice, str))
             self.refusals.append(f"{key} is {_shown(value)}" + (f", and not {choices}" if choices else ""))
+
+    def check_refusals(self, heading: str = "hubconv cannot convert this model exactly", most: int = 10) -> None:
+        if self.refusals:
+            raise HubconvError(listing(heading, self.refusals, most=most))
 
     def check_overrides(self) -> None:
         for key in self._overrides.keys() - self._asked:

@@ -1,5 +1,6 @@
 """What a model computes, and the named weight slots that follow from it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -84,7 +85,6 @@ class Classifier:
 
     labels: tuple[str, ...]
     dense: bool
-
     problem: str | None = None  # transformers' problem_type, which says what the scores mean
 
     @property
@@ -142,6 +142,14 @@ class Architecture:
             ("sentence_embedding", self.sentence_embedding and "mean-pooled sentence embedding"),
         ]
         return {output: name for output, name in heads if name}
+
+    def heads_lacking_in(self, other: "Architecture") -> dict[str, str]:
+        return {output: name for output, name in self.heads.items() if output not in other.heads}
+
+    def differences(self, traits: Mapping[str, str]) -> list[str]:
+        """Refusals, for a target with one value for both stacks. `traits` has a plural for each such field."""
+        differing = (words for key, words in traits.items() if getattr(self.first, key) != getattr(self.last, key))
+        return [f"its encoder and decoder have different {words}" for words in differing]
 
     def slots(self) -> dict[str, Shape]:
         """Every weight by name. A linear weight is (out, in)."""
@@ -217,4 +225,4 @@ def _linear(name: str, outputs: int, inputs: int, bias: bool = True) -> dict[str
 
 
 def _norm(name: str, width: int, bias: bool = True) -> dict[str, Shape]:
-    return {f"{name}.{part}": (width,) for part in ("weight", "bias")[: 1 + bias]}
+    return {f"{name}.weight": (width,)} | ({f"{name}.bias": (width,)} if bias else {})

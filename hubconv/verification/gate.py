@@ -74,7 +74,7 @@ class Gate:
             which = "each" if any(name.endswith("layer 0") for name in errors) else "the last"
             summary = f"the embedding of every token, then {which} layer and each head on text"
             checks = [judged("outputs", summary, errors, self.tolerance), tokenizer]
-            batch = comparison.results[0][0]
+            batch, _ = comparison.results[0]  # the sentences
             if self._profile.causal:
                 checks.append(check_positions(matching.ours, matching.theirs))
                 checks.append(check_continuation(self.source, target, matching, batch, self.tolerance))

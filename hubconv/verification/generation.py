@@ -7,6 +7,7 @@ import numpy as np
 from hubconv.containers.tensor import Array
 from hubconv.formats.runner import Batch, Decoder, Runner
 from hubconv.verification.matching import Matching
+from hubconv.verification.probes import without_padding
 from hubconv.verification.report import Check
 
 _STEPS = 8
@@ -18,9 +19,9 @@ def check_generation(
     """With that drift, the target may lack the source's rules: never padding, and no end as the first token."""
     if not (decoder := matching.decoder):
         return Check.of("generation", "not run", ["the result has no decoder"])
-    start, end, pad = decoder.ours.start, *(decoder.ours.ids[decoder.ours.special[role]] for role in ("eos", "pad"))
+    end, pad = (decoder.ours.ids[decoder.ours.special[role]] for role in ("eos", "pad"))
     strict = "generation-settings" not in drift and not matching.ours.versions  # transformers has no such rules
-    start = start[:1] if "forced-bos" in drift else start
+    start = decoder.ours.start[:1] if "forced-bos" in drift else decoder.ours.start
     steps, problems, count = min(_STEPS, decoder.ours.positions - len(start) - 1), [], 0
     for text in range(len(batch.ids))[-2:]:
         row = batch.ids[text, batch.mask[text]][None]
@@ -34,12 +35,11 @@ def check_generation(
             continue
         if strict and np.isin(made[len(start) :], decoder.extra).any():
             problems.append(f"the result generates a token that the source does not have: {made}")
-        forced = Batch(row, np.ones(row.shape, bool), np.zeros_like(row), np.array([tokens[:-1]]))
-        logits = _logits(source, forced)
+        logits = _logits(source, without_padding(row, np.array([tokens[:-1]])))
         for position in range(len(start), len(tokens)):
-            scores, token, banned = logits[position - 1], tokens[position], [pad, *[end] * (position == 1)]
-            is_tie = _is_best(token, scores, np.setdiff1d(decoder.our_ids, banned), tolerance)
-            if not is_tie or (strict and token in banned) or (token == end and position < len(tokens) - 1):
+            token, banned = tokens[position], [pad, end] if position == 1 else [pad]
+            is_best = _is_best(token, logits[position - 1], np.setdiff1d(decoder.our_ids, banned), tolerance)
+            if not is_best or (strict and token in banned) or (token == end and position < len(tokens) - 1):
                 problems.append(f"token {position} of {made} is not the source's choice")
                 break
             count += 1
@@ -56,7 +56,7 @@ def check_continuation(source: Runner, target: Decoder, matching: Matching, batc
     ids = np.array([matching.back(made)])
     if len(made) != len(prompt) + steps or not np.array_equal(ids[0, : len(prompt)], prompt):
         return Check.of("generation", "not run", [f"the result starts or stops wrongly: {made}"])
-    logits = _logits(source, Batch(ids, np.ones(ids.shape, bool), np.zeros_like(ids)))
+    logits = _logits(source, without_padding(ids))
     wrong = [
         f"token {position} of {made} is not the source's choice"
         for position in range(len(prompt), len(made))

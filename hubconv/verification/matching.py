@@ -7,7 +7,7 @@ from hubconv.formats.runner import Batch, Profile
 
 
 class Matching:
-    """By role for special tokens, and else by token."""
+    """By role for special tokens, and else by token. `ours` is the source, and `theirs` the target."""
 
     def __init__(self, ours: Profile, theirs: Profile) -> None:
         self.ours, self.theirs = ours, theirs
@@ -32,7 +32,8 @@ class Matching:
         """The source's batch for the target, whose decoder starts in its own way."""
         decoder_ids = None
         if self.decoder and batch.decoder_ids is not None:
-            decoder_ids, (ours, theirs) = self.decoder.forward[batch.decoder_ids], self.decoder.starts
+            decoder_ids = self.decoder.forward[batch.decoder_ids]
+            ours, theirs = self.decoder.ours.start, self.decoder.theirs.start
             if len(theirs) <= len(ours) and (batch.decoder_ids[:, : len(ours)] == ours).all():
                 decoder_ids[:, : len(theirs)] = theirs
         types = self.token_types(batch.token_types)
@@ -41,7 +42,3 @@ class Matching:
     def token_types(self, types: Array) -> Array:
         """A source with no table ignores the types, and so must the target, whichever ones it takes."""
         return types if self.ours.token_types else types % max(1, self.theirs.token_types)
-
-    @property
-    def starts(self) -> tuple[list[int], list[int]]:
-        return self.ours.start, self.theirs.start

@@ -1,5 +1,6 @@
 """The inputs that both sides are given. They are text, since random ids raise the rounding error a hundredfold."""
 
+import math
 import re
 from collections.abc import Iterable, Iterator
 
@@ -106,14 +107,17 @@ def sentences(runner: Runner, profile: Profile, with_pairs: bool = True) -> Batc
 def long_text(runner: Runner, profile: Profile) -> Batch:
     length = min(profile.positions, _LONG_TEXT)
     (encoding,) = runner.encode([(re.sub(r"(?<=.)\n(?=.)", " ", _STORY), None)])
-    ids = np.array([encoding.ids[:length]])
-    return Batch(ids, np.ones(ids.shape, bool), np.zeros_like(ids))
+    return without_padding(np.array([encoding.ids[:length]]))
+
+
+def without_padding(ids: Array, decoder_ids: Array | None = None) -> Batch:
+    return Batch(ids, np.ones(ids.shape, bool), np.zeros_like(ids), decoder_ids)
 
 
 def covering(count: int, source: Profile, with_pairs: bool = True) -> Iterator[tuple[Array, Array]]:
     """Blocks of numbers below `count`, with token types, that between them have every number, position and type."""
     length = min(source.positions, _LONG_TEXT) if source.frequencies else source.positions  # only a table has rows
-    rows = np.resize(np.arange(count), (-(-count // length), length))
+    rows = np.resize(np.arange(count), (math.ceil(count / length), length))
     at_once, types = max(1, _IDS_AT_ONCE // length), _token_types(source) if with_pairs else 1
     for start in range(0, len(rows), at_once):
         yield rows[start : start + at_once], rows[start : start + at_once] % types

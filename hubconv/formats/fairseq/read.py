@@ -2,7 +2,7 @@
 
 import re
 
-from hubconv.errors import HubconvError, listing
+from hubconv.errors import HubconvError
 from hubconv.formats.fairseq import dictionary
 from hubconv.formats.fairseq.checkpoint import read_settings, read_weights
 from hubconv.formats.fairseq.files import Files, bundle_of, checkpoints
@@ -37,9 +37,10 @@ def detect(source: Source) -> str:
 def read(source: Source) -> Model:
     files = Files(source)
     settings = read_settings(source, files)
-    family, (ledger, pieces) = _family(settings), read_weights(files, settings)
+    family = _family(settings)
+    ledger, pieces = read_weights(files, settings)
     network = Network(ledger, settings, family)
-    _check_refusals(settings)
+    settings.check_refusals()
     task, vocabularies = _vocabularies(files, settings, network, family, pieces)
     notes: list[str] = []
     if task.languages and not (settings.text("source_lang") and settings.text("target_lang")):
@@ -48,7 +49,7 @@ def read(source: Source) -> Model:
             f"{task.languages.target}. --set source_lang and --set target_lang choose others."
         )
     tokenizer, *second = read_tokenizers(source, files, settings, task, vocabularies, notes)
-    _check_refusals(settings)
+    settings.check_refusals()
 
     whole = network.architecture(("any",) if network.classifier_names else ())
     ledger.drop_matching(source.options.get("drop", []))
@@ -68,7 +69,7 @@ def read(source: Source) -> Model:
         origin=f"fairseq {family}",
         layout="one torch file" if pieces == 1 else f"torch files of {pieces} model-parallel pieces",
         notes=tuple(notes),
-        left_out=frozenset(whole.heads.keys() - architecture.heads.keys()),
+        left_out=frozenset(whole.heads_lacking_in(architecture)),
     )
 
 
@@ -81,11 +82,6 @@ def _family(settings: Settings) -> str:
             "If it is one of these under another name, say so as in --set arch=transformer."
         )
     return family
-
-
-def _check_refusals(settings: Settings) -> None:
-    if settings.refusals:
-        raise HubconvError(listing("hubconv cannot convert this model exactly", settings.refusals))
 
 
 def _vocabularies(

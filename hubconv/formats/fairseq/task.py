@@ -34,9 +34,7 @@ def read_task(settings: Settings, family: str, listed: list[str], classifies: bo
 
 
 def _mbart(settings: Settings) -> Task:
-    if not (codes := _codes(settings, "langs")):
-        raise HubconvError("The checkpoint does not list its languages. Give them in order, with --set langs=a,b,c.")
-    languages = _languages(settings, {code: f"[{code}]" for code in codes})
+    languages = _languages(settings, {code: f"[{code}]" for code in _codes(settings, "langs")})
     start = ["<s>"] if settings.switch("prepend_bos", False) else []
     frame = Frame((*start, "$A", "</s>", languages.source))
     return Task(frame, (languages.target, *start), [*languages.tokens, "<mask>"], languages)
@@ -49,8 +47,6 @@ def _many_to_many(settings: Settings, listed: list[str]) -> Task:
     in_file = [match[1] for symbol in listed if symbol[0] in "[_" and (match := re.fullmatch(pattern, symbol))]
     in_pairs = sorted({code for pair in _codes(settings, "lang_pairs") for code in pair.split("-")})
     codes = _codes(settings, "langs") or ([] if settings.text("lang_dict") else in_pairs)
-    if not codes and not in_file:
-        raise HubconvError("The checkpoint does not list its languages. Give them in order, with --set langs=a,b,c.")
     languages = _languages(settings, {code: f"[{code}]" if is_mbart else f"__{code}__" for code in (*codes, *in_file)})
     main = settings.get("langtoks.main") or [
         settings.text("encoder_langtok"),
@@ -73,6 +69,8 @@ def _codes(settings: Settings, key: str) -> list[str]:
 
 def _languages(settings: Settings, tokens: dict[str, str]) -> Languages:
     """A model for many pairs of languages gets English, or its first language, until the user chooses."""
+    if not tokens:
+        raise HubconvError("The checkpoint does not list its languages. Give them in order, with --set langs=a,b,c.")
     first_pair = next(iter(_codes(settings, "lang_pairs")), "").split("-")
     usual = next((code for code in tokens if re.match(r"eng?(_|$)", code)), next(iter(tokens)))
     defaults = first_pair if len(first_pair) == 2 and {*first_pair} <= tokens.keys() else [usual, usual]

@@ -5,7 +5,7 @@ from pathlib import PurePosixPath
 
 from hubconv.containers import mxnet, yaml_file
 from hubconv.containers.archive import Tree, is_archive
-from hubconv.errors import HubconvError, listing, parsing
+from hubconv.errors import HubconvError, parsing
 from hubconv.formats.gluonnlp import names
 from hubconv.formats.gluonnlp.located import CONFIG, check_hash, locate_files
 from hubconv.formats.recipes import AUTO
@@ -69,7 +69,7 @@ def read(source: Source) -> Model:
         origin=f"GluonNLP {'ALBERT' if stack.sharing else 'BERT'}",
         layout="npz files" if mxnet.is_npz(files["model.params"]) else "NDArray lists",
         notes=notes,
-        left_out=frozenset(whole.heads.keys() - architecture.heads.keys()),
+        left_out=frozenset(whole.heads_lacking_in(architecture)),
         metadata=inherited_metadata(files),
     )
 
@@ -81,8 +81,7 @@ def _stack(settings: Settings) -> Stack:
     settings.refusals += [f"it has the key {str(key)[:40]}" for key in settings.configs[0] if key not in _KEYS]
     needed = ("vocab_size", "max_length", "num_token_types", "num_layers", "units", "num_heads", "hidden_size")
     settings.refusals += [f"it lacks {k}" for k in (*needed, "activation", "layer_norm_eps") if settings.get(k) is None]
-    if settings.refusals:
-        raise HubconvError(listing("model.yml is not that of a BERT or ALBERT that hubconv reads", settings.refusals))
+    settings.check_refusals("model.yml is not that of a BERT or ALBERT that hubconv reads")
     is_albert, width, layers = bool(settings.get("num_groups")), settings.count("units"), settings.count("num_layers")
     groups, narrow = settings.count("num_groups", 1), settings.count("embed_size", width)
     if layers % groups or layers > 1000:

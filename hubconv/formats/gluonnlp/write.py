@@ -11,7 +11,7 @@ from hubconv.containers.blob import Blob
 from hubconv.containers.stream import Stream
 from hubconv.containers.tensor import Tensor
 from hubconv.formats.gluonnlp import hashed, names, text
-from hubconv.formats.plan import DriftKind, Plan, Usage
+from hubconv.formats.plan import Plan, Usage, second_gelu
 from hubconv.model import mapping
 from hubconv.model.architecture import Architecture, Stack
 from hubconv.model.ledger import Dropped
@@ -22,10 +22,6 @@ from hubconv.options import BuildOptions
 BACKBONE, MASKED_LM = "model.params", "model_mlm.params"
 _INITIALIZER = {"bias": ["zeros"], "embed": ["truncnorm", 0, 0.02], "weight": ["truncnorm", 0, 0.02]}
 _WITHOUT_HEAD = "--drop can leave the head out"
-_TWO_GELUS = (
-    "The source uses the tanh GELU in its layers and the erf GELU in its LM head. "
-    "GluonNLP has one activation for both, so the head uses the tanh form."
-)
 
 
 def refusals(model: Model, options: BuildOptions) -> list[str]:
@@ -60,9 +56,9 @@ def refusals(model: Model, options: BuildOptions) -> list[str]:
 def plan(model: Model, options: BuildOptions) -> Plan:
     whole = model.architecture
     kept = Architecture(encoder=whole.encoder, pooler=whole.pooler, lm_head=whole.lm_head)
-    lost = {output: head for output, head in whole.heads.items() if output not in kept.heads}
+    lost = whole.heads_lacking_in(kept)
     spare = [model.ledger.names[slot] for slot in sorted(model.weights.keys() - kept.slots().keys())]
-    drift: dict[DriftKind, str] = {"second-gelu": _TWO_GELUS} if kept.has_two_gelus else {}
+    drift = second_gelu("GluonNLP") if kept.has_two_gelus else {}
     if lost:
         drift["heads"] = f"GluonNLP's files have no place for these heads: {', '.join(lost.values())}."
         model = replace(model, notes=(*model.notes, f"{drift['heads']} --to transformers keeps them."))

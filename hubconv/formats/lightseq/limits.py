@@ -62,9 +62,7 @@ def _of_a_stack(stack: Stack) -> Iterator[str]:
 
 
 def _of_both_stacks(architecture: Architecture) -> Iterator[str]:
-    for key, words in _ALIKE.items():
-        if getattr(architecture.first, key) != getattr(architecture.last, key):
-            yield f"its encoder and decoder have different {words}"
+    yield from architecture.differences(_ALIKE)
     for stack in architecture.stacks.values():
         if stack.final_norm and not stack.norm_first:
             yield "its post-norm layers are followed by one more norm"

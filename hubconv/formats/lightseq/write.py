@@ -29,7 +29,8 @@ def plan(model: Model, options: BuildOptions) -> Plan:
     is_half = options.get("dtype") == "float16" and not model.loses_precision_as("float16")
     dtype, container = "float16" if is_half else "float32", options.get("lightseq_format", "hdf5")
     fitted = fitting.fitted(model, dtype)
-    tensors, settings, stack = _tensors(fitted, options), conf(fitted, options), model.architecture.last
+    tensors, settings = _tensors(fitted, options), conf(fitted, options)
+    stack = model.architecture.last
     dump = files.as_protobuf if container == "pb" else files.as_hdf5
     schema = names.TRANSFORMER if model.architecture.decoder else names.BERT
     heads = {output: head for output, head in model.architecture.heads.items() if output != "logits"}

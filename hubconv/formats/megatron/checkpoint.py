@@ -1,6 +1,7 @@
 """Megatron's weights, in any of their layouts, as whole tensors with the layers numbered through."""
 
 import re
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
 from hubconv.containers import distributed, torch_file
@@ -46,9 +47,8 @@ class Checkpoint:
         return words.removesuffix(WORDS)
 
     def layers(self) -> int:
-        found = len({match[0] for name in self.ledger if (match := _LAYER.search(name))})
-        if (stated := self._settings.count("num_layers")) != found:
-            raise HubconvError(f"The config says num_layers: {stated}, and the weights have {found} layers.")
+        found = _count_layers(self.ledger)
+        self._check_layers(found)
         return found
 
     def padded(self, tokens: int) -> int:
@@ -56,15 +56,22 @@ class Checkpoint:
         ranks = self._settings.count("tensor_model_parallel_size", self.ranks)
         return tokens + -tokens % (self._settings.count("make_vocab_size_divisible_by", 128) * ranks)
 
+    def drop_padding(self, names: Sequence[str], rows: int, tokens: int) -> None:
+        """From those of these tensors that have as many `rows` as the embedding."""
+        for name in names:
+            if name in self.ledger and self.ledger[name].shape[:1] == (rows,):
+                self.ledger.keep_rows(name, tokens, "padding rows, which belong to no token")
+
+    def _check_layers(self, found: int) -> None:
+        if (stated := self._settings.count("num_layers")) != found:
+            raise HubconvError(f"The config says num_layers: {stated}, and the weights have {found} layers.")
+
     def _unstack(self, folder: Tree) -> None:
         stored = distributed.load(folder)
         self._pass_over(sorted({re.split("[./]", name)[0] for name in stored.passed_over}))
         for name, tiles in self._weights(stored.tensors).items():
             if ".layers." in name and not _LAYER.search(name) and tiles.shape:
-                if tiles.shape[0] != (stated := self._settings.count("num_layers")):
-                    raise HubconvError(
-                        f"The config says num_layers: {stated}, and the weights have {tiles.shape[0]} layers."
-                    )
+                self._check_layers(tiles.shape[0])
                 for layer in range(tiles.shape[0]):
                     self.ledger.add(name.replace(".layers.", f".layers.{layer}."), tiles[layer].tensor())
             else:
@@ -75,7 +82,7 @@ class Checkpoint:
         for pieces in self._chunks(stages):
             for name, tensor in joined(pieces, SPLIT_ROWS, SPLIT_COLUMNS):
                 self.ledger.add(_renumbered(name, first_layer), tensor)
-            first_layer += len({match[0] for name in pieces[0][1] if (match := _LAYER.search(name))})
+            first_layer += _count_layers(pieces[0][1])
 
     def _chunks(self, stages: list[list[Blob]]) -> list[Pieces]:
         """The runs of layers, in order. A virtual pipeline goes through all stages once for each of its chunks."""
@@ -128,6 +135,10 @@ class Checkpoint:
             return files[found.get((stage, rank), usual)]
 
         return [[file(stage, rank) for rank in range(ranks)] for stage in range(stages)]
+
+
+def _count_layers(names: Iterable[str]) -> int:
+    return len({match[0] for name in names if (match := _LAYER.search(name))})
 
 
 def _renumbered(name: str, first_layer: int) -> str:

@@ -32,9 +32,7 @@ def refusals(model: Model, options: BuildOptions) -> list[str]:
 
 
 def _of_the_network(architecture: Architecture) -> Iterator[str]:
-    for key, words in _ALIKE.items():
-        if getattr(architecture.first, key) != getattr(architecture.last, key):
-            yield f"its encoder and decoder have different {words}"
+    yield from architecture.differences(_ALIKE)
     for stack in architecture.stacks.values():
         yield from _of_a_stack(stack)
     if not architecture.shared_tokens:

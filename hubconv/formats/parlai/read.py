@@ -4,7 +4,7 @@ from pathlib import PurePosixPath
 
 from hubconv.containers import torch_file
 from hubconv.containers.archive import is_archive
-from hubconv.errors import HubconvError, listing
+from hubconv.errors import HubconvError
 from hubconv.formats.parlai import located, names
 from hubconv.formats.parlai.opt import VARIANTS
 from hubconv.formats.parlai.read_tokenizer import read_tokenizer
@@ -50,8 +50,7 @@ def read(source: Source) -> Model:
     for key, values in _ALLOWED.items():
         settings.allow(key, *values)
     settings.refusals += [f"{key} is missing" for key in ("model", "dict_tokenizer") if not settings.get(key)]
-    if settings.refusals:
-        raise HubconvError(listing("hubconv cannot convert a ParlAI model with these options", settings.refusals))
+    settings.check_refusals("hubconv cannot convert a ParlAI model with these options")
     is_bart = settings.text("model") == "bart"
     tokenizer = read_tokenizer(files["model.dict"], located.bpe_files(source), settings, is_bart)
     saved = torch_file.load(files["model"])

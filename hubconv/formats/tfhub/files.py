@@ -97,11 +97,5 @@ class Files:
         return None
 
 
-_found: dict[Source, Files] = {}
-
-
 def find(source: Source) -> Files:
-    if source not in _found:
-        _found[source] = Files(source)
-        source.closing.callback(_found.pop, source)
-    return _found[source]
+    return source.once(Files, lambda: Files(source))

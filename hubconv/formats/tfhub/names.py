@@ -34,9 +34,8 @@ class Kernel(Rule):
 
 def _dense(slot: str, name: str, heads_in: int = 0, heads_out: int = 0) -> Table:
     kernel = Kernel(heads_in, 0) if heads_in else Kernel(heads_out)
-    return single(f"{slot}.weight", f"{name}/kernel", kernel) + single(
-        f"{slot}.bias", f"{name}/bias", Kernel(heads_out)
-    )
+    weight = single(f"{slot}.weight", f"{name}/kernel", kernel)
+    return weight + single(f"{slot}.bias", f"{name}/bias", Kernel(heads_out))
 
 
 def _norm(slot: str, name: str) -> Table:

@@ -2,7 +2,6 @@
 
 import re
 
-from hubconv.errors import HubconvError, listing
 from hubconv.formats.recipes import ForeignModelError
 from hubconv.formats.tfhub.bert import Bert, Naming
 from hubconv.formats.tfhub.config import Config
@@ -38,8 +37,7 @@ def read(source: Source) -> Model:
     files = find(source)
     ledger = _ledger(files)
     naming, config = Naming(ledger, files.tree.name), Config(source, files)
-    if config.refusals:
-        raise HubconvError(listing("Google's BERT and ALBERT have no such settings", config.refusals))
+    config.check_refusals("Google's BERT and ALBERT have no such settings")
     bert = Bert(naming, ledger, config)
     tokenizer = read_tokenizer(source, files, config, naming.is_albert, bert.rows)
     stack = bert.stack(len(tokenizer.tokens))
@@ -62,7 +60,7 @@ def read(source: Source) -> Model:
         origin=f"TensorFlow {'ALBERT' if naming.is_albert else 'BERT'}",
         layout=_layout(files, naming),
         notes=tuple(config.notes),
-        left_out=frozenset(whole.heads.keys() - architecture.heads.keys()),
+        left_out=frozenset(whole.heads_lacking_in(architecture)),
     )
 
 

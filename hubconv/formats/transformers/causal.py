@@ -61,9 +61,10 @@ def layout(model: Model) -> Layout:
     }
     name = "GPT2LMHeadModel" if family == "GPT2" else f"{family}ForCausalLM"
     details = {"chat": "yes"} if "default" in model.tokenizer.chat_templates else {}
-    tags = [family.lower(), *["conversational"] * len(details)]
+    tags = [family.lower(), *(["conversational"] if "chat" in details else [])]
     usage = Usage("transformers", "text-generation", tags, name, "AutoModelForCausalLM", details=details)
-    return Layout(model, mapping.write(names.GPT_2 if family == "GPT2" else names.LLAMA, weights), config, usage, {})
+    tensors = mapping.write(names.GPT_2 if family == "GPT2" else names.LLAMA, weights)
+    return Layout(model, tensors, config, usage, {}, generation_config(model))
 
 
 def generation_config(model: Model) -> Json:
@@ -71,7 +72,7 @@ def generation_config(model: Model) -> Json:
     ids, stack = token_ids(model), model.architecture.last
     for key, value in model.generation.items():
         stated = value if isinstance(value, list) else [value]
-        if key.endswith("_token_id") and not all(index in (None, *range(stack.vocabulary)) for index in stated):
+        if key.endswith("_token_id") and not all(i is None or i in range(stack.vocabulary) for i in stated):
             raise HubconvError(f"--generation-config has a {key} that is not the id of a token.")
         if key in ids and ids[key] not in stated:
             raise HubconvError(f"--generation-config must keep the {key} {ids[key]}, which is the tokenizer's.")

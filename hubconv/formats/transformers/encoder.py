@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from hubconv.containers.tensor import Tensor
-from hubconv.formats.plan import DriftKind, Usage
+from hubconv.formats.plan import Usage, second_gelu
 from hubconv.formats.transformers import names
 from hubconv.formats.transformers.layout import ACTIVATIONS, Layout, labels, token_ids
 from hubconv.model import mapping
@@ -23,10 +23,6 @@ _TASKS = {
     "ForPreTraining": "fill-mask",
     "ForMaskedLM": "fill-mask",
 }
-_TWO_GELUS = (
-    "The source uses the tanh GELU in its layers and the erf GELU in its LM head. "
-    "transformers has one activation for both, so the head uses the tanh form."
-)
 
 
 def refusals(model: Model) -> list[str]:
@@ -55,7 +51,7 @@ def layout(model: Model) -> Layout:
     model = _fitted(model, family)
     usage = _usage(model.architecture, family)
     table = names.encoder_table(model.architecture, family, bare=usage.loader == "AutoModel")
-    drift: dict[DriftKind, str] = {"second-gelu": _TWO_GELUS} if model.architecture.has_two_gelus else {}
+    drift = second_gelu("transformers") if model.architecture.has_two_gelus else {}
     return Layout(model, mapping.write(table, model.weights), _config(model, family), usage, drift)
 
 

@@ -24,6 +24,7 @@ class Layout(NamedTuple):
     config: Json
     usage: Usage
     drift: dict[DriftKind, str]
+    generation: Json | None = None  # generation_config.json, of a model that generates
 
 
 def token_ids(model: Model) -> Json:

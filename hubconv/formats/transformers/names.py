@@ -72,9 +72,8 @@ def encoder_table(architecture: Architecture, family: str, bare: bool) -> Table:
         *linear("span_head", "qa_outputs"),
     ]
     if architecture.lm_head and not architecture.lm_head.tied:
-        table += linear(
-            "lm_head.output", f"{head}.decoder"
-        )  # version 5 then reads the bias from here, and 4 from above
+        # Version 5 then reads the bias from here, and version 4 from above.
+        table += linear("lm_head.output", f"{head}.decoder")
     return table
 
 

@@ -3,7 +3,7 @@
 from pathlib import PurePosixPath
 
 from hubconv.containers.archive import Tree, is_archive
-from hubconv.errors import HubconvError, listing
+from hubconv.errors import HubconvError
 from hubconv.formats.recipes import AUTO, ForeignModelError
 from hubconv.formats.settings import Settings
 from hubconv.formats.source_card import inherited_metadata
@@ -19,6 +19,7 @@ from hubconv.tokenization.classes import NoTokenizerError
 
 _FAMILIES = read_encoder.FAMILIES | read_seq2seq.FAMILIES
 _OWN_FILES = (".json", ".safetensors", ".bin")
+_REFUSED = "hubconv cannot convert a model with these settings exactly, and never runs a model's own code"
 
 
 def recognises(source: Source) -> bool:
@@ -36,16 +37,15 @@ def detect(source: Source) -> str:
 def read(source: Source) -> Model:
     folder, settings, ledger = files.folder(source), _settings(source), Ledger()
     kind = _model_type(source, settings)
-    for key in ("auto_map", "quantization_config"):
+    for key in ("auto_map", "quantization_config", "pruned_heads"):
         settings.allow(key, {})
-    settings.allow("pruned_heads", {})
-    _raise_refusals(settings)
+    settings.check_refusals(_REFUSED)
     blobs = files.weight_files(source)
     for name, tensor in files.all_tensors(blobs).items():
         ledger.add(name, tensor)
     saved = Saved(kind, settings, ledger, folder, source.options.get("labels"))
     network = read_encoder.Encoder(saved) if kind in read_encoder.FAMILIES else read_seq2seq.Seq2Seq(saved)
-    _raise_refusals(settings)
+    settings.check_refusals(_REFUSED)
     text = _tokenizers(source, saved, network.rows)
     network.check_ids(text.tokenizer)
 
@@ -70,7 +70,7 @@ def read(source: Source) -> Model:
         origin=f"transformers {_FAMILIES[kind]}",
         layout=f"one {container} file" if len(blobs) == 1 else f"{len(blobs)} {container} shards",
         notes=(*text.notes, *_notes(folder, architecture.sentence_embedding)),
-        left_out=frozenset(whole.heads.keys() - architecture.heads.keys()),
+        left_out=frozenset(whole.heads_lacking_in(architecture)),
         rowless=text.rowless,
         metadata=inherited_metadata(folder),
     )
@@ -100,12 +100,6 @@ def _model_type(source: Source, settings: Settings) -> str:
             f"{source.path.name} has the model_type {kind[:40]!r}. hubconv reads {', '.join(_FAMILIES)}."
         )
     return kind
-
-
-def _raise_refusals(settings: Settings) -> None:
-    if settings.refusals:
-        heading = "hubconv cannot convert a model with these settings exactly, and never runs a model's own code"
-        raise HubconvError(listing(heading, settings.refusals))
 
 
 def _notes(folder: Tree, embeds_sentences: bool) -> list[str]:

@@ -23,9 +23,8 @@ class Encoder:
         self._saved, self._family, settings = saved, FAMILIES[saved.model_type], saved.settings
         self._is_roberta, self._is_bare = self._family.endswith("Roberta"), saved.has("embeddings")
         settings.allow("position_embedding_type", "absolute")
-        for key in ("is_decoder", "add_cross_attention", "is_encoder_decoder"):
+        for key in ("is_decoder", "add_cross_attention", "is_encoder_decoder", "is_causal"):
             settings.allow(key, False)
-        settings.allow("is_causal", False)
         self._activation = saved.activation("hidden_act", "gelu_new" if self._family == "Albert" else "gelu")
         self.rows = (settings.count("vocab_size"),) * 2
 

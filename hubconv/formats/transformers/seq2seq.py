@@ -27,10 +27,7 @@ _ALIKE = {
 def refusals(model: Model) -> list[str]:
     architecture = model.architecture
     encoder, decoder, family = architecture.first, architecture.last, _family(architecture)
-    reasons = {
-        f"its encoder and decoder have different {words}": getattr(encoder, key) != getattr(decoder, key)
-        for key, words in _ALIKE.items()
-    }
+    reasons = dict.fromkeys(architecture.differences(_ALIKE), True)
     for name, stack in architecture.stacks.items():
         reasons[f"its {name} is pre-norm and has no final norm, or the reverse"] = stack.final_norm != stack.norm_first
         reasons[f"the norms of its {name} have another epsilon than 1e-5"] = stack.epsilon != 1e-5
@@ -45,12 +42,11 @@ def refusals(model: Model) -> list[str]:
 
 def layout(model: Model) -> Layout:
     family = _family(model.architecture)
+    fitted = model
     if family != "M2M100":  # which makes fairseq's sinusoids itself
         longest = max(stack.positions for stack in model.architecture.stacks.values())
         offset = {"Blenderbot": 0, "FSMT": token_ids(model)["pad_token_id"] + 1}.get(family, 2)
         fitted = with_positions(model, offset=offset, positions=longest)
-    else:
-        fitted = model
     architecture = fitted.architecture
     is_tied = architecture.shared_tokens and bool(architecture.lm_head and architecture.lm_head.tied)
     weights = {slot: tensor for slot, tensor in fitted.weights.items() if slot != _BIAS}
@@ -58,7 +54,7 @@ def layout(model: Model) -> Layout:
     if family not in ("M2M100", "FSMT"):
         tensors["final_logits_bias"] = _logits_bias(fitted)
     config = _config(fitted, family) | {"tie_word_embeddings": is_tied}
-    return Layout(model, tensors, config, _usage(model, family), {})
+    return Layout(model, tensors, config, _usage(model, family), {}, generation_config(model))
 
 
 def generation_config(model: Model) -> Json:
@@ -70,13 +66,8 @@ def generation_config(model: Model) -> Json:
         "decoder_start_token_id": first,
         **({"forced_bos_token_id": forced[0]} if forced else {}),
     }
-    fairseq = {
-        "forced_eos_token_id": ids["eos_token_id"],
-        "suppress_tokens": [
-            ids["pad_token_id"],
-            *range(len(tokenizer.tokens))[len(tokenizer.tokens) - tokenizer.stand_ins :],
-        ],
-    }
+    stand_ins = range(len(tokenizer.tokens) - tokenizer.stand_ins, len(tokenizer.tokens))
+    fairseq = {"forced_eos_token_id": ids["eos_token_id"], "suppress_tokens": [ids["pad_token_id"], *stand_ins]}
     tokens |= {} if model.has_own_search else fairseq
     for key, value in model.generation.items():
         if key in tokens and value != tokens[key]:
@@ -101,10 +92,12 @@ def _token_modules(architecture: Architecture, family: str, is_tied: bool) -> di
     if is_tied:
         return {"encoder.tokens": ["model.encoder.embed_tokens" if family == "FSMT" else "model.shared"]}
     encoder = ["model.encoder.embed_tokens", *(["model.shared"] if family != "FSMT" else [])]
-    decoder = encoder if architecture.shared_tokens else []
-    decoder.append("model.decoder.embed_tokens")
-    output = decoder if architecture.lm_head and architecture.lm_head.tied else []
-    output.append("model.decoder.output_projection" if family == "FSMT" else "lm_head")
+    decoder = ["model.decoder.embed_tokens"]
+    output = ["model.decoder.output_projection" if family == "FSMT" else "lm_head"]
+    if architecture.lm_head and architecture.lm_head.tied:
+        decoder, output = decoder + output, []
+    if architecture.shared_tokens:
+        encoder, decoder = encoder + decoder, []
     return {"encoder.tokens": encoder, "decoder.tokens": decoder, "lm_head.output": output}
 
 

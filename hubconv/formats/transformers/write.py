@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from types import ModuleType
+from typing import Protocol
 
 from hubconv.containers import safetensors
 from hubconv.containers.blob import Blob
@@ -11,6 +11,7 @@ from hubconv.containers.stream import Stream, json_bytes
 from hubconv.containers.tensor import Tensor
 from hubconv.formats.plan import Plan
 from hubconv.formats.transformers import causal, encoder, seq2seq, tokenizer_files
+from hubconv.formats.transformers.layout import Layout
 from hubconv.model.architecture import Stack
 from hubconv.model.model import Model
 from hubconv.model.reshaping import with_stand_ins
@@ -20,23 +21,29 @@ from hubconv.tokenization.drift import TEXT_DRIFT
 SHARD_SIZE = "5GB"
 
 
+class _Classes(Protocol):
+    """The module for one kind of model, which chooses among transformers' classes for that kind."""
+
+    def refusals(self, model: Model) -> list[str]: ...
+
+    def layout(self, model: Model) -> Layout: ...
+
+
 def refusals(model: Model, options: BuildOptions) -> list[str]:
-    return list(_classes(model).refusals(with_stand_ins(model)))
+    return _classes(model).refusals(with_stand_ins(model))
 
 
 def plan(model: Model, options: BuildOptions) -> Plan:
-    model = with_stand_ins(model)
-    model, tensors, config, usage, drift = _classes(model).layout(model)
+    model, tensors, config, usage, drift, generation = _classes(model).layout(with_stand_ins(model))
     documents: dict[str, object] = {
         "config.json": {"architectures": [usage.model_class], **config, "dtype": model.dtype}
     }
-    if model.architecture.decoder:
-        documents["generation_config.json"] = _classes(model).generation_config(model)
+    if generation:
+        documents["generation_config.json"] = generation
     if model.architecture.sentence_embedding:
         documents |= _sentence_transformers(model.architecture.last)
-    files = {name: json_bytes(document) for name, document in documents.items()} | tokenizer_files.tokenizer_files(
-        model
-    )
+    files = {name: json_bytes(document) for name, document in documents.items()}
+    files |= tokenizer_files.tokenizer_files(model)
     return Plan(
         weight_files=_weight_files(tensors, byte_count(options.get("max_shard_size", SHARD_SIZE))),
         other_files={name: Stream.of(content) for name, content in files.items()},
@@ -52,8 +59,12 @@ def stored(folder: Path) -> dict[str, Tensor]:
     return {name: tensor for file in files for name, tensor in safetensors.load(Blob.of(file)).items()}
 
 
-def _classes(model: Model) -> ModuleType:
-    return causal if model.architecture.is_causal else seq2seq if model.architecture.decoder else encoder
+def _classes(model: Model) -> _Classes:
+    if model.architecture.is_causal:
+        return causal
+    if model.architecture.decoder:
+        return seq2seq
+    return encoder
 
 
 def _weight_files(tensors: Mapping[str, Tensor], limit: int) -> dict[str, Stream]:
@@ -90,9 +101,8 @@ def _details(model: Model) -> dict[str, str]:
             "input_names": "output" if languages.names_output else "input",
         }
         if (model.tokenizer.languages or languages).target in model.decoder_start:
-            details["language_setting"] = ("decoder_start_token_id", "forced_bos_token_id")[
-                len(model.decoder_start) - 1
-            ]
+            is_first = len(model.decoder_start) == 1
+            details["language_setting"] = "decoder_start_token_id" if is_first else "forced_bos_token_id"
     return details
 
 

@@ -42,9 +42,8 @@ def read_config(files: Tree) -> dict[str, Any]:
 def check_publishable(folder: Path, files: Tree) -> None:
     """Both versions must read the files, and GluonNLP's downloader must find their hashes right."""
     document = yaml_file.load(files["model.yml"])
-    unknown = document.keys() - {"INITIALIZER", "MODEL", "VERSION"} | document["MODEL"].keys() - _keys(
-        document["MODEL"]
-    )
+    unknown = document.keys() - {"INITIALIZER", "MODEL", "VERSION"}
+    unknown |= document["MODEL"].keys() - _keys(document["MODEL"])
     if unknown or document.get("VERSION") != 1:
         raise ValueError(f"not every GluonNLP accepts {', '.join(sorted(unknown)) or 'the VERSION'} in model.yml")
     lines = []

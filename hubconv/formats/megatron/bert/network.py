@@ -53,7 +53,7 @@ class MegatronBert:
         """Account for what is stored but is no weight of the model."""
         ledger, root, words = self._ledger, self._root, self._body + names.WORDS
         head, tokens = architecture.lm_head, architecture.last.vocabulary
-        self._check_padding(ledger[words].shape[0], tokens)
+        self._check_padding(rows := ledger[words].shape[0], tokens)
         for name in ledger:
             if name.startswith((f"{root}output_layer.", f"{root}lm_head.output_layer.")) and not head:
                 ledger.drop(name, "of no use without the rest of the LM head")
@@ -64,10 +64,8 @@ class MegatronBert:
         ledger.drop_copy(f"{root}word_embeddings.weight", words)
         if head and head.tied:
             ledger.drop_copy(f"{root}output_layer.weight", words)
-        rows = ledger[words].shape[:1]
-        for name in (words, f"{root}lm_head.bias", f"{root}output_layer.bias", f"{root}output_layer.weight"):
-            if name in ledger and ledger[name].shape[:1] == rows:
-                ledger.keep_rows(name, tokens, "padding rows, which belong to no token")
+        by_token = (words, f"{root}lm_head.bias", f"{root}output_layer.bias", f"{root}output_layer.weight")
+        self._checkpoint.drop_padding(by_token, rows, tokens)
 
     def table(self) -> Table:
         qkv = Interleaved(self._ranks if self._is_legacy else self._heads)

@@ -1,6 +1,5 @@
 """Reads a BERT into the neutral model."""
 
-from hubconv.errors import HubconvError, listing
 from hubconv.formats.megatron.bert.network import MegatronBert
 from hubconv.formats.megatron.bert.tokenizer import read_tokenizer
 from hubconv.formats.megatron.bert.wrapped import WrappedBert
@@ -19,9 +18,9 @@ def read(source: Source, config: Config) -> Model:
         bert: MegatronBert | WrappedBert = WrappedBert(ledger, settings)
     else:
         bert = MegatronBert(checkpoint, settings)
-    if settings.refusals:
-        heading = "hubconv cannot convert this model exactly, since no BERT of another framework has these settings"
-        raise HubconvError(listing(heading, settings.refusals))
+    settings.check_refusals(
+        "hubconv cannot convert this model exactly, since no BERT of another framework has these settings"
+    )
     tokenizer, notes = read_tokenizer(source, config)
 
     whole = bert.architecture(len(tokenizer.tokens))
@@ -41,5 +40,5 @@ def read(source: Source, config: Config) -> Model:
         origin=bert.origin,
         layout=checkpoint.layout,
         notes=tuple(notes),
-        left_out=frozenset(whole.heads.keys() - architecture.heads.keys()),
+        left_out=frozenset(whole.heads_lacking_in(architecture)),
     )

@@ -2,7 +2,6 @@
 
 import re
 
-from hubconv.errors import HubconvError, listing
 from hubconv.formats.megatron.config import Config
 
 _OFF = {
@@ -52,8 +51,7 @@ def check_limits(config: Config) -> None:
         settings.allow("ckpt_format", "torch", "torch_dist", "zarr")
     else:
         _of_a_class(config)
-    if settings.refusals:
-        raise HubconvError(listing("hubconv cannot convert this model exactly", settings.refusals, most=20))
+    settings.check_refusals(most=20)
 
 
 def _of_nemo_1(config: Config) -> None:

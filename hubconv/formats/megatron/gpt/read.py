@@ -54,7 +54,8 @@ def read(source: Source, config: Config) -> Model:
 
 
 def _table(checkpoint: Checkpoint, settings: Settings, body: str, stack: Stack) -> mapping.Table:
-    gain, qkv = MinusOne() if gains_are_less_one(settings) else Rule(), Interleaved(stack.key_heads or stack.heads)
+    gain = MinusOne() if gains_are_less_one(settings) else Rule()
+    qkv = Interleaved(stack.key_heads or stack.heads)
     if body.endswith("language_model."):
         qkv = Interleaved(checkpoint.ranks) if settings.switch("megatron_legacy", False) else qkv
         return mapping.within("", body, names.classic_gpt(qkv, gain))
@@ -69,7 +70,8 @@ def _table(checkpoint: Checkpoint, settings: Settings, body: str, stack: Stack) 
 def _check_rows(checkpoint: Checkpoint, settings: Settings, rows: int, tokens: int, is_trusted: bool) -> None:
     """A stated size explains spare rows. But with a tokenizer from elsewhere, many of them mean that it is another."""
     stated = [size for key in _STATED_ROWS if (size := settings.count(key, tokens)) >= tokens]
-    sizes = [tokens, *(stated if is_trusted or rows - tokens <= rows / 16 else [])]
+    has_few_spare = rows - tokens <= rows / 16
+    sizes = [tokens, *stated] if is_trusted or has_few_spare else [tokens]
     if rows not in (*sizes, *map(checkpoint.padded, sizes)):
         advice = "Supply the tokenizer that the model was trained with, and all its added tokens."
         spare = f" If the other rows are indeed spare, add --set vocab_size={rows}." * (rows > tokens)
@@ -84,10 +86,7 @@ def _set_aside(checkpoint: Checkpoint, body: str, tokens: int, is_tied: bool) ->
     if is_tied:  # the last stage of a pipeline has a copy
         ledger.drop_copy(output, words)
         ledger.drop_copy(f"{body.removesuffix('language_model.')}word_embeddings.weight", words)
-    rows = ledger[words].shape[:1]
-    for name in (output, words):
-        if name in ledger and ledger[name].shape[:1] == rows:
-            ledger.keep_rows(name, tokens, "padding rows, which belong to no token")
+    checkpoint.drop_padding((output, words), ledger[words].shape[0], tokens)
 
 
 def _notes(config: Config, stack: Stack, tokenizer: Tokenizer) -> Iterator[str]:

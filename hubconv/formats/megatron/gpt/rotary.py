@@ -13,6 +13,7 @@ from hubconv.formats.settings import Settings
 from hubconv.model.architecture import Rotary
 
 _ROTATED = re.compile(r"\.attention\.(query|key)(_norm)?\.")
+_FACTOR, _LOW, _HIGH, _LENGTH = 8.0, 1.0, 4.0, 8192  # the defaults of Llama 3's scaling
 
 
 def read_rotary(config: Config) -> Rotary | None:
@@ -20,9 +21,8 @@ def read_rotary(config: Config) -> Rotary | None:
     settings.allow("position_embedding_type", "learned_absolute", "rope", "yarn")
     if (kind := settings.text("position_embedding_type")) not in ("rope", "yarn"):
         return None
-    base = settings.number(
-        "rotary_base", 10000 if is_args or config.writer == "NeMo" else None
-    )  # a class has its own default
+    has_class = config.writer in ("NeMo 2", "Megatron-Bridge")  # which has a default of its own
+    base = settings.number("rotary_base", None if has_class else 10000)
     if kind == "yarn":  # which pays no heed to the other scalings
         settings.allow("rotary_interleaved", False)
         return Rotary(base=base, scaling=_yarn(settings, is_args))
@@ -45,21 +45,32 @@ def paired_by_halves(weights: Mapping[str, Tensor], head_width: int) -> dict[str
 
 
 def _llama_3(config: Config) -> dict[str, Any] | None:
-    settings = config.settings
-    factor, low, high, length = 8.0, 1.0, 4.0, 8192
+    settings, is_args = config.settings, config.writer == "Megatron-LM"
     if config.writer == "NeMo":
         if not settings.switch("scale_positional_embedding", False):
             return None
-        states_all = not re.match(r"1\.|2\.[01](?!\d)", settings.text("nemo_version"))  # earlier ones ignore the keys
-    elif not (states_all := config.writer != "Megatron-LM" and settings.get("scale_factor") is not None):
-        if re.search(r"\.Llama3[123]\w*Config", settings.text("_target_")):
-            settings.refusals.append("scale_factor is missing, and its class always scales")
-        if not settings.switch("use_rope_scaling" if config.writer == "Megatron-LM" else "rope_scaling", False):
-            return None
-        factor = settings.number("rope_scaling_factor", factor)
-    if states_all:
-        factor, length = settings.number("scale_factor", factor), settings.count("old_context_len", length)
-        low, high = settings.number("low_freq_factor", low), settings.number("high_freq_factor", high)
+        ignores_keys = re.match(r"1\.|2\.[01](?!\d)", settings.text("nemo_version"))
+        return _llama_3_scaling() if ignores_keys else _stated_llama_3(settings)
+    if not is_args and settings.get("scale_factor") is not None:
+        return _stated_llama_3(settings)
+    if re.search(r"\.Llama3[123]\w*Config", settings.text("_target_")):
+        settings.refusals.append("scale_factor is missing, and its class always scales")
+    is_scaled = settings.switch("use_rope_scaling" if is_args else "rope_scaling", False)
+    return _llama_3_scaling(settings.number("rope_scaling_factor", _FACTOR)) if is_scaled else None
+
+
+def _stated_llama_3(settings: Settings) -> dict[str, Any]:
+    return _llama_3_scaling(
+        settings.number("scale_factor", _FACTOR),
+        settings.number("low_freq_factor", _LOW),
+        settings.number("high_freq_factor", _HIGH),
+        settings.count("old_context_len", _LENGTH),
+    )
+
+
+def _llama_3_scaling(
+    factor: float = _FACTOR, low: float = _LOW, high: float = _HIGH, length: int = _LENGTH
+) -> dict[str, Any]:
     return {
         "rope_type": "llama3",
         "factor": factor,

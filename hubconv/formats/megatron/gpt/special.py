@@ -10,7 +10,7 @@ from hubconv.tokenization.sentencepiece import SentencePiece
 from hubconv.tokenization.tokenizer import Frame, Tokenizer, added_token
 
 _ROLES = ("unk", "pad", "eos", "bos")  # in the order in which NeMo adds them
-_KEEPS_SPACES = (
+_SQUEEZES_SPACES = (
     "tokenizer_sentencepiece_ignore_extra_whitespaces",
     "tokenizer.tokenizer_sentencepiece_ignore_extra_whitespaces",
     "tokenizer.ignore_extra_whitespaces",
@@ -20,8 +20,9 @@ _KEEPS_SPACES = (
 def configured(tokenizer: Tokenizer, config: Config) -> Tokenizer:
     settings = config.settings
     if isinstance(tokenizer, SentencePiece) and tokenizer.model.normalizer_spec.remove_extra_whitespaces:
-        for key in (key for key in _KEEPS_SPACES if not settings.switch(key, True)):
-            raise HubconvError(f"{key} is off, so spaces are kept in a way that tokenizer.json cannot express.")
+        for key in _SQUEEZES_SPACES:
+            if not settings.switch(key, True):
+                raise HubconvError(f"{key} is off, so spaces are kept in a way that tokenizer.json cannot express.")
     tokenizer = _with_special_tokens(tokenizer, config)
     if "eos" not in tokenizer.special:
         raise HubconvError("The tokenizer names no token that ends a text. State it with --set eos_token=TOKEN.")
@@ -34,7 +35,8 @@ def configured(tokenizer: Tokenizer, config: Config) -> Tokenizer:
 
 def _with_special_tokens(tokenizer: Tokenizer, config: Config) -> Tokenizer:
     """The config's new tokens go last. The user can only give roles to tokens that there are."""
-    settings, (stated, listed) = config.settings, config.special_tokens()
+    settings = config.settings
+    stated, listed = config.special_tokens()
     roles = {role: token for role in _ROLES if (token := settings.recorded(f"tokenizer.{role}_token"))}
     extra = dict.fromkeys(map(str, [*roles.values(), *listed]))
     tokens = [*tokenizer.tokens, *(token for token in extra if token not in tokenizer.ids)]

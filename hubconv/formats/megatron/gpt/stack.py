@@ -61,11 +61,10 @@ def gains_are_less_one(settings: Settings) -> bool:
 
 def _of_args(settings: Settings, heads: int) -> Spelled:
     gelu = _gelu(settings.switch("bias_gelu_fusion", True))  # megatron-core never sees openai_gelu
+    is_grouped = settings.switch("group_query_attention", False)
     return Spelled(
         activation="swiglu" if settings.switch("swiglu", False) else gelu,
-        key_heads=settings.count("num_query_groups", heads)
-        if settings.switch("group_query_attention", False)
-        else heads,
+        key_heads=settings.count("num_query_groups", heads) if is_grouped else heads,
         all_biases=settings.switch("add_bias_linear", True),
         qkv_bias=settings.switch("add_qkv_bias", False),
         tied=not settings.switch("untie_embeddings_and_output_weights", False),
@@ -76,15 +75,14 @@ def _of_args(settings: Settings, heads: int) -> Spelled:
 def _of_nemo_1(settings: Settings, heads: int) -> Spelled:
     settings.allow("activation", "gelu", "swiglu", "fast-swiglu")
     gelu = _gelu(settings.switch("bias_activation_fusion", True) | settings.switch("openai_gelu", False))
+    is_mcore = settings.switch("mcore_gpt", False)
     return Spelled(
         activation="swiglu" if settings.text("activation").endswith("swiglu") else gelu,
         key_heads=settings.count("num_query_groups", heads),
         all_biases=settings.switch("bias", True),
         qkv_bias=settings.switch("qkv_bias", False),
         tied=settings.switch("share_embeddings_and_output_weights", True),
-        length=settings.count(
-            "encoder_seq_length" if settings.switch("mcore_gpt", False) else "max_position_embeddings"
-        ),
+        length=settings.count("encoder_seq_length" if is_mcore else "max_position_embeddings"),
     )
 
 

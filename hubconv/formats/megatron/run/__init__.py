@@ -13,5 +13,5 @@ from hubconv.source import Source
 def open_source(source: Source) -> Runner:
     saved = Saved(source)
     target = saved.get("target")
-    is_gpt = saved.located.writer != "nemo1" or ("GPT" in target if target else saved.get("mcore_gpt") is not None)
+    is_gpt = not saved.is_nemo_1 or ("GPT" in target if target else saved.get("mcore_gpt") is not None)
     return (Gpt if is_gpt else Bert)(source, saved)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from hubconv.containers.blob import Blob
+from hubconv.formats.megatron.run.gpt_files import tokenizer_files
 from hubconv.formats.megatron.run.saved import Saved
 from hubconv.source import Source
 
@@ -25,9 +26,8 @@ class Text:
     """Any of them is a transformers folder, or some files of one."""
 
     def __init__(self, source: Source, saved: Saved) -> None:
-        files = _files(source, saved)
-        names = ("special_tokens_map.json", "tokenizer_config.json")
-        config = {key: value for name in names if name in files for key, value in files[name].json().items()}
+        files = tokenizer_files(source, saved)
+        config = _optional(files, "special_tokens_map.json") | _optional(files, "tokenizer_config.json")
         kind = str(config.get("tokenizer_class") or ("GPT2" if "vocab.json" in files else ""))
         self.special = dict(next((tokens for name, tokens in _ASSUMED.items() if name in kind), {}))
         self._pieces = self._tokenizer = None
@@ -42,17 +42,10 @@ class Text:
         for _, token in sorted(added.items()):
             self._add(**token)
         self._name_special_tokens(config, saved)
-        starts = "tokenizer.json" not in files and (
-            config.get("add_bos_token", "Llama" in kind) or saved.get("add_bos_token")
-        )
-        ends = self._pieces and config.get("add_eos_token")
-        self._start, self._end = (
-            [self.ids[self.special[role]]] if on else [] for role, on in (("bos", starts), ("eos", ends))
-        )
+        self._start, self._end = self._frame(config, saved, kind) if "tokenizer.json" not in files else ([], [])
         template = saved.get("chat_template") or saved.get("tokenizer.chat_template")
-        self.chat_templates = (
-            {"default": template} if template and isinstance(template, str) else _templates(files, config)
-        )
+        is_stated = template and isinstance(template, str)
+        self.chat_templates = {"default": template} if is_stated else _templates(files, config)
 
     def encode(self, text: str) -> list[int]:
         """With the start token of a transformers tokenizer, which NeMo leaves to its data sets."""
@@ -72,6 +65,12 @@ class Text:
         ids = {role: getattr(pieces, f"{role}_id")() for role in _ROLES}
         self.special = self.special or {role: pieces.id_to_piece(index) for role, index in ids.items() if index >= 0}
 
+    def _frame(self, config: dict[str, Any], saved: Saved, kind: str) -> tuple[list[int], list[int]]:
+        """The ids before a text and after it, where there is no tokenizer.json to add them."""
+        starts = config.get("add_bos_token", "Llama" in kind) or saved.get("add_bos_token")
+        ends = self._pieces and config.get("add_eos_token")
+        return [self.ids[self.special["bos"]]] if starts else [], [self.ids[self.special["eos"]]] if ends else []
+
     def _name_special_tokens(self, config: dict[str, Any], saved: Saved) -> None:
         """First those of the tokenizer's files, and then those that the checkpoint's config adds."""
         named = {role: config.get(f"{role}_token", self.special.get(role)) for role in _ROLES}
@@ -82,10 +81,9 @@ class Text:
         listed += stated.values()
         keys = ("special_tokens", "additional_special_tokens", "tokenizer_special_tokens")
         for entry in (saved.get(key if saved.has_args else f"tokenizer.{key}", []) for key in keys):
+            if isinstance(entry, dict):
+                self.special |= {role: entry[f"{role}_token"] for role in _ROLES if f"{role}_token" in entry}
             listed += entry.values() if isinstance(entry, dict) else entry
-            self.special |= {
-                role: entry[key] for role in _ROLES if isinstance(entry, dict) and (key := f"{role}_token") in entry
-            }
         self.special |= stated | {role: token for role in _ROLES if (token := saved.get(f"{role}_token"))}
         listed += self.special.values()
         if self._tokenizer:
@@ -101,31 +99,6 @@ class Text:
         self.ids.setdefault(content, len(self.ids))
         if self._tokenizer:
             self._tokenizer.add_tokens([AddedToken(content, **flags)])
-
-
-def _files(source: Source, saved: Saved) -> Mapping[str, Blob]:
-    if "tokenizer" in source.options:
-        return source.tokenizer()
-    keys = ("tokenizer_type", "tokenizer.tokenizer_type", "tokenizer._target_", "tokenizer.library", "tokenizer.type")
-    kind = " ".join(str(saved.get(key, "")) for key in keys)
-    naming = ("tokenizer.pretrained_model_name", "tokenizer.type", "tokenizer.tokenizer_model", "tokenizer_model")
-    name = str(next(filter(None, map(saved.get, naming)), ""))
-    folder = saved.files.under(f"context/{name.split('/')[-1]}" if saved.located.writer == "nemo2" else "tokenizer")
-    vocabulary, merges = source.given("vocab"), source.given("merges")
-    if (model := source.given("spm")) or (not vocabulary and re.search("(?i)sentencepiece|^Llama2", kind.strip())):
-        model = model or saved.member("tokenizer.model") or saved.member("tokenizer.model_path")
-        model = model or folder.get("tokenizer.model") or source.beside("spm", "tokenizer.model")
-        return {"tokenizer.model": model} if model else {}
-    is_raw = re.search("GPT2BPE|megatron-gpt", kind)
-    if not vocabulary and (is_raw or name in ("gpt2", "nemo_tokenizer")):
-        vocabulary = saved.member("tokenizer.vocab_file")
-        merges = saved.member("tokenizer.merge_file") or saved.member("tokenizer.merges_file")
-    if not vocabulary and is_raw:
-        vocabulary = folder.get("vocab.json") or source.beside("vocab", "vocab.json")
-        merges = folder.get("merges.txt") or source.beside("merges", "merges.txt")
-    if vocabulary and merges:
-        return {"vocab.json": vocabulary, "merges.txt": merges}
-    return folder or source.tokenizer("openai-community/gpt2" if is_raw or name == "gpt2" else name)
 
 
 def _tokenizer(files: Mapping[str, Blob], config: dict[str, Any], kind: str) -> Any:

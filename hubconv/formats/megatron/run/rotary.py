@@ -17,13 +17,14 @@ class Rotary:
         base = float(get("rotary_base", 10000))
         exponents = np.arange(0, channels, 2, dtype=np.float32) / channels
         periods = (base ** exponents.astype(np.float64)).astype(np.float32)
-        self._is_interleaved, self._squeeze, self._gain = get("rotary_interleaved", False), 1.0, 1.0
+        self._is_interleaved = get("rotary_interleaved", False)
+        self._squeeze, self._gain = 1.0, 1.0  # factors of the positions, and of the sines and cosines
         if get("position_embedding_type") == "yarn":
             self._yarn(get, periods, base)
             return
         self._rates = 1 / periods
         self._squeeze = 1 / float(get("rotary_seq_len_interpolation_factor") or get("seq_len_interpolation_factor", 1))
-        stated = [get(*pair) for pair in _LLAMA_3.items()]
+        stated = [get(key, default) for key, default in _LLAMA_3.items()]
         if is_nemo_1 and get("scale_positional_embedding"):
             version = [int(part) for part in str(get("nemo_version", "2.2")).split(".")[:2] if part.isdecimal()]
             self._llama_3(*(stated if version >= [2, 2] else _LLAMA_3.values()))
@@ -48,15 +49,16 @@ class Rotary:
 
     def _llama_3(self, *settings: float) -> None:
         """Slow channels are slowed by the factor, fast ones are kept, and those between are blended."""
-        (factor, low, high, context), rates = map(float, settings), self._rates
-        waves = 2 * math.pi * (1 / rates)
+        factor, low, high, context = map(float, settings)
+        rates, waves = self._rates, 2 * math.pi * (1 / self._rates)
         kept = (context * (1 / waves) - low) / (high - low)
         blended = (1 - kept) * rates / factor + kept * rates
         self._rates = np.where(waves > context / low, rates / factor, np.where(waves < context / high, rates, blended))
 
     def _yarn(self, get: Get, periods: Array, base: float) -> None:
-        factor, channels = float(get("yarn_rotary_scaling_factor") or get("rotary_scaling_factor", 1)), 2 * len(periods)
-        context = get("yarn_original_max_position_embeddings", 4096)
+        """Likewise, but the blend runs between the channels that turn beta_fast and beta_slow times in the context."""
+        factor = float(get("yarn_rotary_scaling_factor") or get("rotary_scaling_factor", 1))
+        context, channels = get("yarn_original_max_position_embeddings", 4096), 2 * len(periods)
         low, high = (
             channels * math.log(context / (2 * math.pi * float(turns))) / (2 * math.log(base))
             for turns in (get("yarn_beta_fast", 32), get("yarn_beta_slow", 1))

@@ -22,8 +22,8 @@ class Saved:
         self.files, self._overrides = self.located.files, source.options.get("set", {})
         self._rank_files = [match for match in map(_RANK_FILE.fullmatch, self.files) if match]
         self._configs: list[Any] = []
-        self.has_args = False
-        if self.located.writer == "nemo1":
+        self.is_nemo_1, self.has_args = self.located.writer == "nemo1", False
+        if self.is_nemo_1:
             self._configs.append(yaml_file.load(self.files["model_config.yaml"]))
             encoder = self.member("language_model.config_file")
             self._configs.append(encoder.json() if encoder else self.get("language_model.config", {}))

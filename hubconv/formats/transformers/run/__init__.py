@@ -18,9 +18,8 @@ def open_release(folder: Path, source_config: dict[str, Any] | None = None) -> R
         (folder / "config.json").write_text(json.dumps(_of_its_class(source_config)))
     config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
     is_causal = not source_config and config.architectures[0].endswith(("ForCausalLM", "LMHeadModel"))
-    return (Seq2Seq if config.is_encoder_decoder else Causal if is_causal else Encoder)(
-        folder, config, is_source=bool(source_config)
-    )
+    runner = Seq2Seq if config.is_encoder_decoder else Causal if is_causal else Encoder
+    return runner(folder, config, is_source=bool(source_config))
 
 
 def _of_its_class(config: dict[str, Any]) -> dict[str, Any]:

@@ -84,6 +84,5 @@ class Encoder(Loaded):
         if modules[1]["path"] != "1_Pooling":
             return False
         pooling = json.loads((self.folder / "1_Pooling/config.json").read_bytes())
-        return [key for key, value in pooling.items() if value is True and "mode" in key] == [
-            "pooling_mode_mean_tokens"
-        ]
+        modes = [key for key, value in pooling.items() if value is True and "mode" in key]
+        return modes == ["pooling_mode_mean_tokens"]
