@@ -9,6 +9,7 @@ from safetensors.numpy import load_file
 from hubconv.formats.lightseq.run.loader import Loaded
 from hubconv.formats.lightseq.run.network import BUILT_IN, Network
 from hubconv.formats.runner import Constants
+from hubconv.formats.states import final
 from hubconv.verification.outputs import error
 from support.corpus import Case
 
@@ -20,8 +21,8 @@ FILES = ["model.hdf5", "model.pb"]
 def errors(case, file, constants=BART):
     expected, network = load_file(case.expected), Network(Loaded(case.folder / "targets/lightseq" / file), constants)
     mask, answers = expected["attention_mask"].astype(bool), expected["decoder_input_ids"]
-    _, encoded = network.encode(expected["input_ids"])
-    logits = network.logits(network.decode(answers, network.memory(encoded), mask)[1])
+    encoded = final(network.encode(expected["input_ids"]))
+    logits = network.logits(final(network.decode(answers, network.memory(encoded), mask)))
     return error(expected["encoder_last_hidden_state"], encoded, mask), error(expected["logits"], logits, answers != 1)
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from itertools import count, takewhile
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from hubconv.formats import maths
 from hubconv.formats.fairseq.run.saved import Saved, State
 from hubconv.formats.fairseq.run.text import Text
 from hubconv.formats.runner import Batch, Encoding, Output, Profile
+from hubconv.formats.states import final, layer_outputs
 from hubconv.source import Source
 
 _PAD = 1
@@ -58,21 +60,17 @@ class Transformer:
         return [Encoding(ids := self._text.encode(*text), [0] * len(ids)) for text in texts]
 
     def embed(self, batch: Batch) -> Array:
-        return (
-            self._embed(self._sides[0], batch.ids)
-            if batch.decoder_ids is None
-            else self._embed("decoder.", batch.decoder_ids)
-        )
+        side, ids = (self._sides[0], batch.ids) if batch.decoder_ids is None else ("decoder.", batch.decoder_ids)
+        return self._embed(side, ids)
 
     def run(self, batch: Batch) -> Iterator[Output]:
-        *layers, encoded = self._stack(self._sides[0], batch.ids)
-        name, head = "" if self._saved.is_roberta else "encoder ", self._saved.classifier()
-        yield from (Output(f"{name}layer {index}", hidden) for index, hidden in enumerate(layers))
-        yield Output(f"{name.replace(' ', '_')}last_hidden_state", encoded)
+        is_roberta, head = self._saved.is_roberta, self._saved.classifier()
+        encoded = yield from layer_outputs("" if is_roberta else "encoder ", self._stack(self._sides[0], batch.ids))
+        yield Output("last_hidden_state" if is_roberta else "encoder_last_hidden_state", encoded)
         pooled = encoded[:, 0]
         if batch.decoder_ids is not None:
-            *layers, decoded = self._stack("decoder.", batch.decoder_ids, encoded, batch.mask)
-            yield from (Output(f"decoder layer {index}", hidden) for index, hidden in enumerate(layers))
+            states = self._stack("decoder.", batch.decoder_ids, encoded, batch.mask)
+            decoded = yield from layer_outputs("decoder ", states)
             matrices = ("decoder.output_projection.weight", "decoder.embed_out", "decoder.embed_tokens.weight")
             matrix = next(name for name in matrices if name in self._first)
             yield Output("logits", np.concatenate([maths.linear(decoded, state[matrix]) for state in self._states], -1))
@@ -90,7 +88,7 @@ class Transformer:
         rows, ends = np.arange(len(batch.ids)), batch.mask.sum(1) - 1
         shifted = np.roll(batch.ids, 1, axis=1)
         shifted[:, 0] = batch.ids[rows, ends]
-        last: Array = self._stack("decoder.", shifted, encoded, batch.mask)[-1][rows, ends]
+        last: Array = final(self._stack("decoder.", shifted, encoded, batch.mask))[rows, ends]
         return last
 
     def _embed(self, side: str, ids: Array) -> Array:
@@ -112,10 +110,10 @@ class Transformer:
             x[..., : 2 * half] += np.concatenate([np.sin(angles), np.cos(angles)], -1)
         return self._norm(self._norm(x, f"{side}emb_layer_norm."), f"{side}layernorm_embedding.")
 
-    def _stack(self, side: str, ids: Array, encoded: Array | None = None, mask: Array | None = None) -> list[Array]:
+    def _stack(self, side: str, ids: Array, encoded: Array | None = None, mask: Array | None = None) -> Iterator[Array]:
         """The output of each layer, and then of the whole stack."""
-        x, outputs = self._embed(side, ids), list[Array]()
-        while f"{(layer := f'{side}layers.{len(outputs)}.')}fc1.weight" in self._first:
+        x, layers = self._embed(side, ids), (f"{side}layers.{number}." for number in count())
+        for layer in takewhile(lambda layer: f"{layer}fc1.weight" in self._first, layers):
             blocks: list[tuple[str, str, Callable[[Array, State], Array]]] = [
                 ("self_attn_", "self_attn.out_proj.", self._attention(f"{layer}self_attn.", None, ids != _PAD)),
                 ("final_", "fc2.", self._expansion(f"{layer}fc1.")),
@@ -130,8 +128,8 @@ class Transformer:
                 shares = (maths.linear(inner(h, state), state[f"{layer}{output}weight"]) for state in self._states)
                 x = x + sum(shares) + self._first[f"{layer}{output}bias"].floats()
                 x = x if self._is_pre_norm(side) else self._norm(x, norm)
-            outputs.append(x)
-        return [*outputs, self._norm(x, f"{side}layer_norm.")]
+            yield x
+        yield self._norm(x, f"{side}layer_norm.")
 
     def _attention(self, module: str, encoded: Array | None, mask: Array) -> Callable[[Array, State], Array]:
         side = "encoder" if self._saved.is_roberta else module.partition(".")[0]

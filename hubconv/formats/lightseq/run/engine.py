@@ -11,6 +11,7 @@ from hubconv.containers.blob import Blob
 from hubconv.containers.tensor import Array
 from hubconv.formats.lightseq.run.network import SOURCE, TARGET, Network
 from hubconv.formats.runner import Batch, Encoding, Output, Profile
+from hubconv.formats.states import final, layer_outputs
 
 _ROLES = ("pad", "unk", "cls", "sep", "mask", "bos", "eos")
 
@@ -46,27 +47,26 @@ class Engine:
         return self._network.embed(group, ids)
 
     def run(self, batch: Batch) -> Iterator[Output]:
-        network, side = self._network, "encoder " if self._file.has_decoder else ""
+        network, has_decoder = self._network, self._file.has_decoder
         if batch.encoded is None:
-            layers, encoded = network.encode(batch.ids)
+            encoded = yield from layer_outputs("encoder " if has_decoder else "", network.encode(batch.ids))
             mask = batch.ids != self._file.conf["src_padding_id"]  # only TransformerDecoder takes a mask
-            yield from (Output(f"{side}layer {index}", x) for index, x in enumerate(layers))
-            yield Output(f"{side.replace(' ', '_')}last_hidden_state", encoded)
+            yield Output("encoder_last_hidden_state" if has_decoder else "last_hidden_state", encoded)
         else:
             encoded, mask = batch.encoded, batch.mask
         if batch.decoder_ids is not None:
-            layers, decoded = network.decode(batch.decoder_ids, network.memory(encoded), mask)
-            yield from (Output(f"decoder layer {index}", x) for index, x in enumerate(layers))
+            states = network.decode(batch.decoder_ids, network.memory(encoded), mask)
+            decoded = yield from layer_outputs("decoder ", states)
             yield Output("logits", network.logits(decoded))
 
     def generate(self, ids: list[int], steps: int) -> list[int]:
-        return self.generate_from(self._network.encode(np.array([ids]))[1], steps)
+        return self.generate_from(final(self._network.encode(np.array([ids]))), steps)
 
     def generate_from(self, encoded: Array, steps: int) -> list[int]:
         """The publisher's choices of search and length are set aside. The tokens that start and end are not."""
         made, memory = [self._file.conf["trg_start_id"]], self._network.memory(encoded)
         for _step in range(steps):
-            _, decoded = self._network.decode(np.array([made]), memory, np.ones(encoded.shape[:2], bool))
+            decoded = final(self._network.decode(np.array([made]), memory, np.ones(encoded.shape[:2], bool)))
             made.append(int(self._network.logits(decoded[0, -1]).argmax()))
             if made[-1] == self._end:
                 break

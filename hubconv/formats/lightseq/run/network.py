@@ -1,7 +1,7 @@
 """The engine's forward pass. Each sublayer owns the norm that comes before it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -26,33 +26,34 @@ class Network:
         """As the first sublayer's residual has them."""
         return self._open(_FIRST_NORMS[group], self._look_up(group, ids))[1]
 
-    def encode(self, ids: Array) -> tuple[list[Array], Array]:
-        """The output of each layer, as the next one's residual has it, and that of the stack."""
-        x, mask, residuals = self._look_up(SOURCE, ids), ids != self.file.conf["src_padding_id"], []
-        for layer in self.file.layers("encoder"):
-            normed, residual = self._open(f"{layer}multihead_", x)
-            residuals.append(residual)
-            x = self._feed_forward(f"{layer}ffn_", residual + self._attend_to_self(f"{layer}multihead_", normed, mask))
-        normed, residual = self._open(SOURCE, x)
-        return [*residuals[1:], residual], normed
+    def encode(self, ids: Array) -> Iterator[Array]:
+        """The output of each layer, as the next one's residual has it, and then that of the stack."""
+        mask, layers = ids != self.file.conf["src_padding_id"], self.file.layers("encoder")
+        openings = [*(f"{layer}multihead_" for layer in layers), SOURCE]
+        normed, residual = self._open(openings[0], self._look_up(SOURCE, ids))
+        for layer, following in zip(layers, openings[1:], strict=True):
+            x = residual + self._attend_to_self(f"{layer}multihead_", normed, mask)
+            normed, residual = self._open(following, self._feed_forward(f"{layer}ffn_", x))
+            yield residual
+        yield normed
 
     def memory(self, encoded: Array) -> list[Array]:
         """The keys and values of all decoder layers in turn, which one product gives."""
         count = 2 * len(self.file.layers("decoder"))
         return np.split(self._dense(f"{TARGET}encode_output_project_kernel_kv", encoded, count), count, axis=-1)
 
-    def decode(self, ids: Array, memory: list[Array], mask: Array) -> tuple[list[Array], Array]:
-        x, everything, residuals = self._look_up(TARGET, ids), np.ones(ids.shape, bool), []
-        for layer, key, value in zip(self.file.layers("decoder"), memory[::2], memory[1::2], strict=True):
-            normed, residual = self._open(f"{layer}self_", x)
-            residuals.append(residual)
+    def decode(self, ids: Array, memory: list[Array], mask: Array) -> Iterator[Array]:
+        everything, layers = np.ones(ids.shape, bool), self.file.layers("decoder")
+        openings = [*(f"{layer}self_" for layer in layers), TARGET]
+        normed, residual = self._open(openings[0], self._look_up(TARGET, ids))
+        for layer, following, key, value in zip(layers, openings[1:], memory[::2], memory[1::2], strict=True):
             x = residual + self._attend_to_self(f"{layer}self_", normed, everything, causal=True)
             normed, residual = self._open(f"{layer}encdec_", x)
             query = self._dense(f"{layer}encdec_project_kernel_q", normed)
             x = residual + self._attend(f"{layer}encdec_", [query, key, value], mask)
-            x = self._feed_forward(f"{layer}ffn_", x)
-        normed, residual = self._open(TARGET, x)
-        return [*residuals[1:], residual], normed
+            normed, residual = self._open(following, self._feed_forward(f"{layer}ffn_", x))
+            yield residual
+        yield normed
 
     def logits(self, decoded: Array) -> Array:
         scale = 1 if self.file.conf["no_scale_embedding"] else 1 / math.sqrt(self.file.width)

@@ -12,6 +12,7 @@ from hubconv.containers.tensor import Array
 from hubconv.formats.parlai.run.dictionary import END, NULL, START, UNKNOWN, Dictionary
 from hubconv.formats.parlai.run.network import Network
 from hubconv.formats.runner import Batch, Encoding, Output, Profile
+from hubconv.formats.states import final, layer_outputs
 
 _STARTS = {"bart": [END, START], "transformer/generator": [START]}
 _NOT_RUN = ("dict_lower", "special_tok_lst", "person_tokens", "split_lines", "history_reversed", "n_segments")
@@ -64,18 +65,16 @@ class Agent:
     def run(self, batch: Batch) -> Iterator[Output]:
         assert batch.decoder_ids is not None
         mask = batch.ids != NULL  # ParlAI takes no mask
-        layers, encoded = self._network.encode(batch.ids, mask)
-        yield from (Output(f"encoder layer {index}", x) for index, x in enumerate(layers))
+        encoded = yield from layer_outputs("encoder ", self._network.encode(batch.ids, mask))
         yield Output("encoder_last_hidden_state", encoded)
-        layers, decoded = self._network.decode(batch.decoder_ids, encoded, mask)
-        yield from (Output(f"decoder layer {index}", x) for index, x in enumerate(layers))
+        decoded = yield from layer_outputs("decoder ", self._network.decode(batch.decoder_ids, encoded, mask))
         yield Output("logits", self._logits(decoded))
 
     def generate(self, ids: list[int], steps: int) -> list[int]:
         text, made = np.array([ids]), list(self._start)
-        _, encoded = self._network.encode(text, text != NULL)
+        encoded = final(self._network.encode(text, text != NULL))
         for _step in range(steps):
-            _, decoded = self._network.decode(np.array([made]), encoded, text != NULL)
+            decoded = final(self._network.decode(np.array([made]), encoded, text != NULL))
             made.append(int(self._logits(decoded[0, -1]).argmax()))
             if made[-1] == END:
                 break

@@ -34,11 +34,11 @@ class Network:
         x = x + maths.lookup(self._state[f"{side}.position_embeddings.weight"], positions)
         return self._norm(f"{side}.norm_embeddings", x) if self._variant == "bart" else x
 
-    def encode(self, ids: Array, mask: Array) -> tuple[list[Array], Array]:
-        """The output of each layer, and that of the stack."""
+    def encode(self, ids: Array, mask: Array) -> Iterator[Array]:
+        """The output of each layer, and then that of the stack."""
         return self._stack("encoder", self.embed("encoder", ids, mask), [partial(self._attend, mask=mask)])
 
-    def decode(self, ids: Array, encoded: Array, mask: Array) -> tuple[list[Array], Array]:
+    def decode(self, ids: Array, encoded: Array, mask: Array) -> Iterator[Array]:
         everything = np.ones(ids.shape, bool)  # the decoder does not look for padding
         attentions = [
             partial(self._attend, mask=everything, causal=True),
@@ -49,15 +49,15 @@ class Network:
     def output(self, x: Array) -> Array:
         return maths.linear(x, self._embeddings)
 
-    def _stack(self, side: str, x: Array, attentions: list[partial[Array]]) -> tuple[list[Array], Array]:
+    def _stack(self, side: str, x: Array, attentions: list[partial[Array]]) -> Iterator[Array]:
         steps: list[tuple[str, Callable[[str, Array], Array]]] = [*zip(_ATTENTIONS[side], attentions, strict=True)]
-        layers, norms_first = [], self._variant == "prelayernorm"
+        norms_first = self._variant == "prelayernorm"
         for layer in self._layers(side):
             for number, (name, step) in enumerate([*steps, ("ffn", self._feed_forward)], 1):
                 module, norm = f"{layer}.{name}", partial(self._norm, f"{layer}.norm{number}")
                 x = x + step(module, norm(x)) if norms_first else norm(x + step(module, x))
-            layers.append(x)
-        return layers, self._norm(f"{side}.norm_embeddings", x) if norms_first else x
+            yield x
+        yield self._norm(f"{side}.norm_embeddings", x) if norms_first else x
 
     def _attend(self, name: str, x: Array, mask: Array, memory: Array | None = None, causal: bool = False) -> Array:
         other = x if memory is None else memory
