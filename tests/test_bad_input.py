@@ -114,7 +114,8 @@ def test_a_config_that_does_not_fit(settings, cause, refused):
 @pytest.mark.parametrize("count", [200, 400])
 def test_a_vocabulary_that_does_not_fit_the_weights(count, refused):
     Path("v.txt").write_text("\n".join([*NAMED.tokens["vocab"], *map(str, range(1000, 2000))][:count]))
-    assert "does not fit the weights" in refused(NAMED.source, "--vocab", "v.txt")
+    message = refused(NAMED.source, "--vocab", "v.txt")
+    assert "does not fit the weights" in message and "comes from v.txt" in message
 
 
 @pytest.mark.parametrize("count", [270, 340])

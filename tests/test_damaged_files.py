@@ -234,6 +234,7 @@ def test_a_config_that_contradicts_the_tensors(name, file, keys, value):
         assert count
         message = refusal(sample(name), write(files | {file: config.encode()}, "a"))
         assert re.search(r"contradicts|config (says|gives)|model\.yml has|vocab\.json has|layers\.\d.* lacks", message)
+        assert file.rpartition("/")[2] in message or "vocab.json has" in message
 
 
 @pytest.mark.parametrize(

@@ -93,6 +93,11 @@ def test_the_run_says_which_iteration_and_that_is_recorded(refused, cli):
     assert document(unverified(BRIDGE, source=run), "provenance.json")["inputs"][1]["name"].startswith("release/")
 
 
+def test_a_folder_that_is_named_by_a_number_is_not_that_iteration():
+    folder = unverified(BRIDGE, source=shutil.copytree(BRIDGE.source / "iter_0000000", "2024"))
+    assert document(folder, "provenance.json")["model"].get("iteration") != 2024
+
+
 def test_optimizer_state_is_never_decoded(monkeypatch):
     wanted, opened = [], []
     chunk, load = distributed._Index.blob, torch_file.load

@@ -81,6 +81,12 @@ def test_a_start_token_can_be_asked_for():
     assert loaded(LLAMA, set={"add_bos_token": True})("Yes").input_ids[0] == 1
 
 
+def test_asking_for_a_start_token_keeps_the_end_token():
+    config = {"tokenizer_class": "LlamaTokenizer", "add_bos_token": False, "add_eos_token": True}
+    given = folder_of({"tokenizer.model": LLAMA.assets["spm"].read_bytes(), "tokenizer_config.json": config})
+    assert loaded(LLAMA, spm=None, tokenizer=given, set={"add_bos_token": True})("").input_ids == [1, 2]
+
+
 @pytest.mark.parametrize("case", [LLAMA, NEMO_1], ids=str)
 def test_roles_and_a_chat_template_can_be_stated(case):
     found = loaded(case, set={"pad_token": "<unk>", "eos_token": "<0x0A>", "chat_template": "{{ messages }}"})
@@ -154,7 +160,8 @@ def test_files_in_the_runs_folder_are_found_and_else_asked_for(case, refused):
 def test_another_models_tokenizer_is_refused(refused):
     other = Nemo(NEMO_1)
     Path("other.model").write_bytes(next(content for name, content in other.files.items() if name.endswith(".model")))
-    assert "389 tokens are padded to 512" in refused(LLAMA.source, "--spm", "other.model", recipe="megatron-gpt")
+    message = refused(LLAMA.source, "--spm", "other.model", recipe="megatron-gpt")
+    assert "389 tokens are padded to 512" in message and "comes from other.model" in message
     assert "holds its own" in refused(NEMO_1.source, *LLAMA.flags, recipe="nemo-gpt")
     assert "of the kind sentencepiece" in refused(LLAMA.source, *GPT_2.flags, recipe="megatron-gpt")
     assert "of the kind gpt2" in refused(GPT_2.source, *LLAMA.flags, recipe="megatron-gpt")

@@ -1,16 +1,18 @@
 """The converter's reading of a config: typed values by dotted key, with --set on top."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from hubconv.errors import HubconvError, listing, suggestion
 
 
 class Settings:
-    def __init__(self, overrides: Mapping[str, object], *configs: Mapping[str, Any]) -> None:
+    def __init__(self, overrides: Mapping[str, object], *configs: Mapping[str, Any], files: Sequence[str] = ()) -> None:
         """An earlier config wins over a later one. A null counts as absent."""
         self._overrides, self.configs = overrides, list(configs)
+        self.files = list(files)  # the names of those that the configs were read from
         self._asked: set[str] = set()
         self.refusals: list[str] = []
 
@@ -64,6 +66,10 @@ class Settings:
             choices = " or ".join(str(choice) for choice in values if choice and isinstance(choice, str))
             self.refusals.append(f"{key} is {_shown(value)}" + (f", and not {choices}" if choices else ""))
 
+    def cited(self) -> AbstractContextManager[None]:
+        """For steps that hold the config against the tensors."""
+        return citing("config", [*self.files, "--set"] if self._overrides else self.files)
+
     def check_refusals(self, heading: str = "hubconv cannot convert this model exactly", most: int = 10) -> None:
         if self.refusals:
             raise HubconvError(listing(heading, self.refusals, most=most))
@@ -87,6 +93,17 @@ class Settings:
     def _wrong(self, key: str, wanted: str) -> HubconvError:
         shown = f"the text {value[:80]!r}" if isinstance(value := self.get(key), str) else _shown(value)
         return HubconvError(f"The setting {key} is {shown}, and must be {wanted}.")
+
+
+@contextmanager
+def citing(what: str, files: Sequence[str]) -> Iterator[None]:
+    """Ends an error with the files that may be to blame, which the code that raises it does not know."""
+    try:
+        yield
+    except HubconvError as error:
+        if files:
+            error.args = (f"{error}\nThe {what} comes from {' and '.join(files)}.",)
+        raise
 
 
 def _shown(value: object) -> str:

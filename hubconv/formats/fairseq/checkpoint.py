@@ -23,9 +23,8 @@ _NOT_WEIGHTS = {
 def read_settings(source: Source, files: Files) -> Settings:
     config = _config(_load(first := files.piece(0)), first.name)
     given = source.given("config")
-    return Settings(
-        source.options.get("set", {}), yaml_file.load(given) if given else {}, config, files.named_languages()
-    )
+    configs = (yaml_file.load(given) if given else {}, config, files.named_languages())
+    return Settings(source.options.get("set", {}), *configs, files=[blob.name for blob in (first, given) if blob])
 
 
 def read_weights(files: Files, settings: Settings) -> tuple[Ledger, int]:

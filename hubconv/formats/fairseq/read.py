@@ -51,13 +51,15 @@ def read(source: Source) -> Model:
     tokenizer, *second = read_tokenizers(source, files, settings, task, vocabularies, notes)
     settings.check_refusals()
 
-    whole = network.architecture(("any",) if network.classifier_names else ())
+    with settings.cited():
+        whole = network.architecture(("any",) if network.classifier_names else ())
     ledger.drop_matching(source.options.get("drop", []))
     architecture = network.architecture(_labels(source, files, network))
     table = network.table()
     network.set_copies_aside(architecture)
-    weights = mapping.read(table, ledger, architecture.slots())
-    ledger.close()
+    with settings.cited():
+        weights = mapping.read(table, ledger, architecture.slots())
+        ledger.close()
     settings.check_overrides()
     return Model(
         architecture=architecture,

@@ -42,10 +42,11 @@ def detect(source: Source) -> str:
 def read(source: Source) -> Model:
     files, ledger = locate_files(source), Ledger()
     with parsing(files["model.yml"].name, "a GluonNLP config"):
-        config = {**yaml_file.load(files["model.yml"])["MODEL"]}
+        config = Settings({}, {**yaml_file.load(files["model.yml"])["MODEL"]}, files=[files["model.yml"].name])
     casing = files["casing.json"].json() if "casing.json" in files else {}
     settings = Settings(source.options.get("set", {}), casing)
-    stack = _stack(Settings({}, config))
+    with config.cited():
+        stack = _stack(config)
     tokenizer, notes = _tokenizer(files, settings)
     settings.check_overrides()
     if len(tokenizer.tokens) != stack.vocabulary:
@@ -59,8 +60,9 @@ def read(source: Source) -> Model:
     ledger.drop_matching(source.options.get("drop", []))
     architecture = _architecture(stack, ledger)
     head = [row for row in names.masked_lm(stack) if row.slots[0].startswith("lm_head.")]
-    weights = mapping.read(names.backbone(stack) + head, ledger, architecture.slots())
-    ledger.close()
+    with config.cited():
+        weights = mapping.read(names.backbone(stack) + head, ledger, architecture.slots())
+        ledger.close()
     return Model(
         architecture=architecture,
         weights=weights,

@@ -71,7 +71,8 @@ class Checkpoint:
         self._pass_over(sorted({re.split("[./]", name)[0] for name in stored.passed_over}))
         for name, tiles in self._weights(stored.tensors).items():
             if ".layers." in name and not _LAYER.search(name) and tiles.shape:
-                self._check_layers(tiles.shape[0])
+                with self._settings.cited():
+                    self._check_layers(tiles.shape[0])
                 for layer in range(tiles.shape[0]):
                     self.ledger.add(name.replace(".layers.", f".layers.{layer}."), tiles[layer].tensor())
             else:

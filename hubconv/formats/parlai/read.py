@@ -46,7 +46,9 @@ def detect(source: Source) -> str:
 
 def read(source: Source) -> Model:
     files, ledger = located.folder(source), Ledger()
-    settings = Settings(source.options.get("set", {}), files[located.OPTIONS].json())
+    settings = Settings(
+        source.options.get("set", {}), files[located.OPTIONS].json(), files=[located.OPTIONS, "model.dict"]
+    )
     for key, values in _ALLOWED.items():
         settings.allow(key, *values)
     settings.refusals += [f"{key} is missing" for key in ("model", "dict_tokenizer") if not settings.get(key)]
@@ -62,14 +64,17 @@ def read(source: Source) -> Model:
     copies = ("embeddings.weight", "encoder.embeddings.weight")
     for name in copies:
         ledger.drop_copy(name, of="decoder.embeddings.weight")
+    with settings.cited():
+        encoder, decoder = (_stack(settings, side, len(tokenizer.tokens)) for side in ("encoder", "decoder"))
     architecture = Architecture(
-        encoder=_stack(settings, "encoder", len(tokenizer.tokens)),
-        decoder=_stack(settings, "decoder", len(tokenizer.tokens)),
+        encoder=encoder,
+        decoder=decoder,
         shared_tokens=True,
         lm_head=LanguageHead(activation=None, tied=True, bias=False),
     )
-    weights = mapping.read([row for row in names.table() if row.name not in copies], ledger, architecture.slots())
-    ledger.close()
+    with settings.cited():
+        weights = mapping.read([row for row in names.table() if row.name not in copies], ledger, architecture.slots())
+        ledger.close()
     start, end = tokenizer.tokens[1:3]
     generation = {
         "suppress_tokens": [0] if is_bart else [0, 1],  # padding, and the start, which only `bart` can make

@@ -32,7 +32,7 @@ _NEUTRAL: dict[str, tuple[object, ...]] = {
 class Config(Settings):
     def __init__(self, source: Source, files: Files) -> None:
         blob = files.config(source)
-        super().__init__(source.options.get("set", {}), blob.json() if blob else {})
+        super().__init__(source.options.get("set", {}), blob.json() if blob else {}, files=[blob.name] if blob else [])
         self.notes: list[str] = []
         # A module's graph is the model. Only what the user states can be at odds with it.
         self._binds = not files.is_saved_model or "config" in source.options

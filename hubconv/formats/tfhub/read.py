@@ -40,15 +40,17 @@ def read(source: Source) -> Model:
     config.check_refusals("Google's BERT and ALBERT have no such settings")
     bert = Bert(naming, ledger, config)
     tokenizer = read_tokenizer(source, files, config, naming.is_albert, bert.rows)
-    stack = bert.stack(len(tokenizer.tokens))
+    with config.cited():
+        stack = bert.stack(len(tokenizer.tokens))
 
     whole = bert.architecture(stack)
     ledger.drop_matching(source.options.get("drop", []))
     architecture = bert.architecture(stack, source.options.get("labels", ()))
     bert.check_classifier()
     bert.keep_rows(stack.vocabulary)
-    weights = mapping.read(bert.table(), ledger, architecture.slots())
-    ledger.close()
+    with config.cited():
+        weights = mapping.read(bert.table(), ledger, architecture.slots())
+        ledger.close()
     config.check_overrides()
     if architecture.classifier and "labels" not in source.options:
         config.notes.append("The checkpoint does not name the classifier's labels; --labels does.")

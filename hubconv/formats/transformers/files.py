@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from functools import partial
 from pathlib import PurePosixPath
-from typing import Any
 
 from hubconv.containers import safetensors, torch_file
 from hubconv.containers.archive import Tree
@@ -27,8 +26,8 @@ def folder(source: Source) -> Tree:
     return source.checkpoint(CONFIG, "*.tar.gz")
 
 
-def config(source: Source) -> dict[str, Any]:
-    return (source.given("config") or folder(source)[CONFIG]).json()
+def config(source: Source) -> Blob:
+    return source.given("config") or folder(source)[CONFIG]
 
 
 def weight_files(source: Source) -> list[Blob]:

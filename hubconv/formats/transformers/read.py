@@ -50,11 +50,13 @@ def read(source: Source) -> Model:
     network.check_ids(text.tokenizer)
 
     sizes = len(text.tokenizer.tokens), len((text.target or text.tokenizer).tokens)
-    whole = network.architecture(*sizes)
+    with settings.cited():
+        whole = network.architecture(*sizes)
     ledger.drop_matching(source.options.get("drop", []))
     architecture = network.architecture(*sizes)
-    weights = mapping.read(network.prepare(architecture), ledger, architecture.slots())
-    ledger.close()
+    with settings.cited():
+        weights = mapping.read(network.prepare(architecture), ledger, architecture.slots())
+        ledger.close()
     search = read_search.read(source, saved, text.target or text.tokenizer) if architecture.decoder else None
     settings.check_overrides()
     container = "safetensors" if files.is_safetensors(blobs[0]) else "torch"
@@ -89,7 +91,8 @@ def _tokenizers(source: Source, saved: Saved, rows: tuple[int, int]) -> Tokenize
 
 
 def _settings(source: Source) -> Settings:
-    return Settings(source.options.get("set", {}), files.config(source))
+    config = files.config(source)
+    return Settings(source.options.get("set", {}), config.json(), files=[config.name])
 
 
 def _model_type(source: Source, settings: Settings) -> str:

@@ -31,7 +31,7 @@ _OLD_VOCABULARIES += ["spiece.model", "sentencepiece.bpe.model"]
 
 def open_source(source: Source) -> Runner:
     worker = source.closing.enter_context(worker_for("transformers.run"))
-    saved, config = files.folder(source), files.config(source) | dict(source.options.get("set", {}))
+    saved, config = files.folder(source), files.config(source).json() | dict(source.options.get("set", {}))
     copy = _weights(source) | _tokenizer(files.tokenizer_folder(source), config)
     second = saved.under("target_tokenizer")
     copy |= {f"target_tokenizer/{name}": file for name, file in (_tokenizer(second, config) if second else {}).items()}

@@ -4,7 +4,8 @@ from hubconv.formats.megatron.bert.network import MegatronBert
 from hubconv.formats.megatron.bert.tokenizer import read_tokenizer
 from hubconv.formats.megatron.bert.wrapped import WrappedBert
 from hubconv.formats.megatron.checkpoint import Checkpoint
-from hubconv.formats.megatron.config import Config
+from hubconv.formats.megatron.config import Config, given_tokenizer
+from hubconv.formats.settings import citing
 from hubconv.model import mapping
 from hubconv.model.model import Model
 from hubconv.progress import log
@@ -23,12 +24,15 @@ def read(source: Source, config: Config) -> Model:
     )
     tokenizer, notes = read_tokenizer(source, config)
 
-    whole = bert.architecture(len(tokenizer.tokens))
+    with settings.cited():
+        whole = bert.architecture(len(tokenizer.tokens))
     ledger.drop_matching(source.options.get("drop", []))
     architecture = bert.architecture(len(tokenizer.tokens))
-    bert.set_aside(architecture)
-    weights = mapping.read(bert.table(), ledger, architecture.slots())
-    ledger.close()
+    with citing("tokenizer", given_tokenizer(source)):
+        bert.set_aside(architecture)
+    with settings.cited():
+        weights = mapping.read(bert.table(), ledger, architecture.slots())
+        ledger.close()
     settings.check_overrides()
     if isinstance(bert, MegatronBert) and not architecture.heads.keys() - {"pooler_output"}:
         log.info("The model has no head. If it was trained to embed sentences, add --set pooling=mean.")

@@ -6,12 +6,12 @@ from dataclasses import replace
 from hubconv.errors import HubconvError
 from hubconv.formats.megatron import names
 from hubconv.formats.megatron.checkpoint import Checkpoint
-from hubconv.formats.megatron.config import Config
+from hubconv.formats.megatron.config import Config, given_tokenizer
 from hubconv.formats.megatron.gpt.limits import check_limits
 from hubconv.formats.megatron.gpt.rotary import paired_by_halves
 from hubconv.formats.megatron.gpt.stack import gains_are_less_one, read_stack
 from hubconv.formats.megatron.gpt.tokenizer import read_tokenizer
-from hubconv.formats.settings import Settings
+from hubconv.formats.settings import Settings, citing
 from hubconv.model import mapping
 from hubconv.model.architecture import Architecture, LanguageHead, Stack
 from hubconv.model.model import Model
@@ -23,20 +23,25 @@ _STATED_ROWS = ("vocab_size", "override_vocab_size", "padded_vocab_size")
 
 
 def read(source: Source, config: Config) -> Model:
-    stack, is_tied = read_stack(config)
+    settings = config.settings
+    with settings.cited():
+        stack, is_tied = read_stack(config)
     check_limits(config)
-    checkpoint, settings = Checkpoint(config), config.settings
+    checkpoint = Checkpoint(config)
     ledger, body = checkpoint.ledger, checkpoint.body("language model")
     tokenizer, is_own = read_tokenizer(source, config)
-    stack = replace(stack, vocabulary=len(tokenizer.tokens), layers=checkpoint.layers())
+    with settings.cited():
+        stack = replace(stack, vocabulary=len(tokenizer.tokens), layers=checkpoint.layers())
     architecture = Architecture(decoder=stack, lm_head=LanguageHead(activation=None, tied=is_tied, bias=False))
 
     ledger.drop_matching(source.options.get("drop", []))
     is_trusted = is_own or "vocab_size" in source.options.get("set", {})
-    _check_rows(checkpoint, settings, ledger[body + names.WORDS].shape[0], stack.vocabulary, is_trusted)
+    with citing("tokenizer", given_tokenizer(source)):
+        _check_rows(checkpoint, settings, ledger[body + names.WORDS].shape[0], stack.vocabulary, is_trusted)
     _set_aside(checkpoint, body, stack.vocabulary, is_tied)
-    weights = mapping.read(_table(checkpoint, settings, body, stack), ledger, architecture.slots())
-    ledger.close()
+    with settings.cited():
+        weights = mapping.read(_table(checkpoint, settings, body, stack), ledger, architecture.slots())
+        ledger.close()
     if stack.rotary and stack.head_width and settings.switch("rotary_interleaved", False):
         weights = paired_by_halves(weights, stack.head_width)
     notes = tuple(_notes(config, stack, tokenizer))

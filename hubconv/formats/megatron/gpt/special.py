@@ -29,7 +29,8 @@ def configured(tokenizer: Tokenizer, config: Config) -> Tokenizer:
     if not isinstance(tokenizer, Pipeline) and settings.switch("add_bos_token", False):
         if "bos" not in tokenizer.special:
             raise HubconvError("add_bos_token is on, and the tokenizer has no start token.")
-        tokenizer = replace(tokenizer, own_frame=Frame((tokenizer.special["bos"], "$A")))
+        frame = tokenizer.frame.single
+        tokenizer = replace(tokenizer, own_frame=Frame((tokenizer.special["bos"], *frame[frame.index("$A") :])))
     return replace(tokenizer, chat_templates={"default": text}) if (text := _chat_template(settings)) else tokenizer
 
 
