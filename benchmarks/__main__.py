@@ -61,13 +61,21 @@ def main():
     add("--size", action="append", choices=SIZES, help="repeatable")
     add("--rounds", type=int, default=5)
     add("--keep", type=Path, metavar="DIR", help="keep the inputs here, and use those that are")
-    add("--results", type=Path, default=ROOT / "build/benchmarks.jsonl", metavar="FILE")
-    add("--page", type=Path, default=ROOT / "docs/performance.md", metavar="FILE")
+    add("--results", type=Path, default=ROOT / "build/benchmarks.jsonl", metavar="FILE", help="`run` appends to it")
+    add(
+        "--page",
+        type=Path,
+        default=ROOT / "docs/performance.md",
+        metavar="FILE",
+        help="for `render`, which needs its markers",
+    )
     options = parser.parse_args()
     rows = [row for row in every_row() if row.size in (options.size or SIZES)]
     rows = [row for row in rows if any(re.search(pattern, row.name) for pattern in options.only or [""])]
     if not rows or options.rounds < 1:
         parser.error("that leaves nothing to measure")
+    if options.command == "render" and not (options.page.exists() and options.results.exists()):
+        parser.error("render needs the results of a run, and a copy of docs/performance.md")
     return commands[options.command](rows, options)
 
 

@@ -38,7 +38,9 @@ class Result:
         if self.failure:
             return "failed"
         missed = [what for what, share in self.shares.items() if share > 1]
-        return f"misses {' and '.join(missed)}" if missed else "holds" if self.shares else "no target"
+        if missed:
+            return f"misses {' and '.join(missed)}"
+        return "holds" if "time" in self.shares else "memory holds" if self.shares else "no target"
 
     def __str__(self):
         if self.failure:

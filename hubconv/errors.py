@@ -59,6 +59,7 @@ def parsing(name: str, kind: str, failure: type[HubconvError] = HubconvError) ->
         if isinstance(error, OSError) and error.errno:  # the disk's fault, not the file's
             raise
         detail = " ".join(str(error).split())[:200] or type(error).__name__
+        detail = f"an entry {detail} is missing" if isinstance(error, KeyError) else detail
         detail = _EXHAUSTED.get(type(error), detail)
         raise failure(f"{name} is damaged, cut off, or not {kind} ({detail}).") from error
 

@@ -103,7 +103,7 @@ def test_mcore_ignores_the_position_type(cli):
         ({"ffn_hidden_size": 64}, "contradicts"),
         ({"num_attention_heads": 5}, "do not divide"),
         ({"num_attention_heads": None}, "lacks num_attention_heads"),
-        ({"hidden_size": "${.x}"}, "hidden_size is ${.x}"),
+        ({"hidden_size": "${.x}"}, "hidden_size is the text '${.x}'"),
         ({"bias_gelu_fusion": "maybe"}, "true or false"),
     ],
 )

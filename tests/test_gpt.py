@@ -136,7 +136,7 @@ def test_optimizer_state_is_never_decoded(monkeypatch):
         (NEMO_1, "num_query_groups=4", "4 groups cannot share"),
         (NEMO_1, "num_layers=4", "the weights have 3 layers"),
         (SHARDED, "group_query_attention=false", "config contradicts its tensors"),
-        (BRIDGE, "qk_layernorm=false", "no place for these tensors"),
+        (BRIDGE, "qk_layernorm=false", "describes layers without these tensors"),
         (BRIDGE, "share_embeddings_and_output_weights=false", "output_layer.weight, which the checkpoint lacks"),
     ],
     ids=str,
@@ -177,6 +177,27 @@ def test_an_adapter_and_the_wrong_recipe(refused):
     assert "needs the recipe megatron-gpt" in refused(BRIDGE.source, recipe="nemo-gpt")
     (copied(NEMO_2) / "weights" / "adapter_metadata.json").write_text("{}")
     assert "holds an adapter" in refused("run", recipe="nemo-gpt")
+
+
+def test_a_rank_or_a_stage_that_was_copied_over_another(refused):
+    folder = copied(RANKS) / "iter_0000020"
+    shutil.copy(folder / "mp_rank_00_001/model_optim_rng.pt", folder / "mp_rank_01_001")
+    assert "mp_rank_01_001/model_optim_rng.pt hold the same" in refused("run", *RANKS.flags, recipe="megatron-gpt")
+    shutil.copy(folder / "mp_rank_00_001/model_optim_rng.pt", folder / "mp_rank_00_000")
+    assert "mp_rank_00_001/model_optim_rng.pt hold the same" in refused("run", *RANKS.flags, recipe="megatron-gpt")
+    bert = Nemo(Case("nemo-preln-tp2-bf16"))
+    bert.files["mp_rank_01/model_weights.ckpt"] = bert.files["mp_rank_00/model_weights.ckpt"]
+    assert "hold the same weights" in refused(bert.pack("bert.nemo"))
+    first, second = sorted(
+        Path(shutil.copytree(Case("fairseq-prenorm-model-parallel").source.parent, "f")).glob("*.pt")
+    )
+    shutil.copy(first, second)
+    assert second.name in refused(first, recipe="fairseq")
+
+
+def test_tokenizer_files_are_found_around_a_packed_run():
+    shutil.make_archive("run", "zip", RANKS.folder, "source")
+    assert RANKS.convert("out", source="run.zip", vocab=None, merges=None).report.passed
 
 
 def test_rank_files_that_are_missing_mixed_or_from_before_megatron_core(refused):

@@ -141,6 +141,14 @@ def test_nemo_2s_own_end_token_and_chat_template():
     assert (found.eos_token_id, found("<x>").input_ids, found.chat_template) == (385, [384, 389], "{{ a }}\nb")
 
 
+def test_a_chat_template_that_is_cut_off_is_refused(refused):
+    file = Path(shutil.copytree(BRIDGE.source, "run")) / "iter_0000000/tokenizer/chat_template.jinja"
+    file.write_text(text := "{% for m in messages %}{%- generation %}{{ m }}{% endgeneration %}{% break %}{% endfor %}")
+    assert AutoTokenizer.from_pretrained(BRIDGE.convert("../out", source="run").folder).apply_chat_template(TALK)
+    file.write_text(text[:-12])
+    assert "chat_template.jinja" in refused("run", recipe="megatron-gpt")
+
+
 def test_several_chat_templates():
     inner = Path(shutil.copytree(BRIDGE.source, "run")) / "iter_0000000" / "tokenizer"
     (inner / "additional_chat_templates").mkdir()

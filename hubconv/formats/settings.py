@@ -87,7 +87,10 @@ class Settings:
     def _given(self, key: str, default: object) -> Any:
         value = default if (found := self.get(key)) is None else found
         if value is None:
-            raise HubconvError(f"The config lacks {key}. Supply it with --set {key}=VALUE or --config FILE.")
+            where = f" in {' and '.join(self.files)}" if self.files else ""
+            raise HubconvError(
+                f"The config{where} lacks {key}. Unless it is cut off, supply that with --set {key}=VALUE or --config FILE."
+            )
         return value
 
     def _wrong(self, key: str, wanted: str) -> HubconvError:

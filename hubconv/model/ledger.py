@@ -94,10 +94,17 @@ class Ledger:
             raise HubconvError(
                 listing("The config has fewer layers than the checkpoint, which also holds", further, most=3)
             )
+        if inner := [name for name in self if _LAYER.search(name) and name.startswith(self._stacks())]:
+            heading = "The config describes layers without these tensors, which the checkpoint holds"
+            raise HubconvError(listing(heading, inner, "Correct the config, or state the setting with --set.", most=4))
         if self._unused:
             options = " ".join(f"--drop {shlex.quote(pattern)}" for pattern in self._patterns_for_unused())
             advice = f"If they are a head that you can do without, convert the rest with {options}"
             raise HubconvError(listing("The converted model would have no place for these tensors", list(self), advice))
+
+    def _stacks(self) -> tuple[str, ...]:
+        """What the names of the model's layers start with."""
+        return tuple({name[: match.end() - 1] for name in self.used if (match := _LAYER.search(name))})
 
     def _patterns_for_unused(self) -> list[str]:
         def parents(name: str) -> list[str]:

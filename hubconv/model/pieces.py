@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import combinations
 
 from hubconv.containers.tensor import Tensor, concatenate
 from hubconv.errors import HubconvError, parsing
@@ -25,12 +26,24 @@ def joined(
     for file, state in pieces:
         if _outline(state) != _outline(first):
             raise HubconvError(f"{first_file} and {file} are not pieces of one model.")
+    check_distinct(pieces)
     for name in first:
         parts = [state[name] for _, state in pieces]
         axis = 0 if rows.search(name) else 1 if columns.search(name) else None
         with parsing(f"{name} in {first_file}", "a matrix"):
             tensors = parts if axis is None else [concatenate(parts, axis)]
         yield from ((name, tensor) for tensor in tensors)
+
+
+def check_distinct(pieces: Sequence[tuple[str, dict[str, Tensor]]]) -> None:
+    """A piece that was copied over its fellow fits perfectly, and both sides of verification would compute with it."""
+    for (file, state), (other_file, other) in combinations(pieces, 2):
+        if state.keys() == other.keys():
+            matrices = sorted(
+                (name for name in state if len(state[name].shape) == 2), key=lambda name: state[name].size
+            )
+            if matrices and all(state[name][:1].same_bits(other[name][:1]) for name in matrices):
+                raise HubconvError(f"{file} and {other_file} hold the same weights. Was one copied over the other?")
 
 
 def _kind(value: object) -> str:

@@ -26,13 +26,15 @@ def read_merges(blob: Blob) -> list[Merge]:
     return merges
 
 
-def read_merges_of(tokens: Collection[str], blob: Blob, added: Collection[str] = ()) -> list[Merge]:
+def read_merges_of(
+    tokens: Collection[str], blob: Blob, added: Collection[str] = (), name: str = "vocab.json"
+) -> list[Merge]:
     """Those of a byte-level BPE with this vocabulary. Nothing else shows that a file of merges was cut off."""
     merges, known = read_merges(blob), set(tokens)
     made = {left + right for left, right in merges}
     if not made <= known or not known.issuperset(chain.from_iterable(merges)):
         left, right = next(merge for merge in merges if not known.issuperset((*merge, "".join(merge))))
-        raise HubconvError(f"{blob.name} does not fit the vocabulary, which lacks a token of {left} {right}.")
+        raise HubconvError(f"{blob.name} does not fit {name}, which lacks a token of {left} {right}.")
     unmade = [token for token in known.difference(made, added) if len(token) > 1 and not _SPECIAL.fullmatch(token)]
     # Tokens that somebody has put in by hand are unmade too, but not each of those is two others joined.
     if unmade and all(

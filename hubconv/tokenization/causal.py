@@ -54,7 +54,13 @@ def read_gpt_2(vocabulary: Blob, merges: Blob) -> Tokenizer:
     with parsing(vocabulary.name, "GPT-2's vocab.json"):
         tokens = in_order(vocabulary.json())
     tokens += [] if _END in tokens else [_END]
-    return BytePairs(tokens=tokens, special=_GPT_2, own_frame=_BARE, pieces=(), merges=read_merges_of(tokens, merges))
+    return BytePairs(
+        tokens=tokens,
+        special=_GPT_2,
+        own_frame=_BARE,
+        pieces=(),
+        merges=read_merges_of(tokens, merges, name=vocabulary.name),
+    )
 
 
 def read_folder(files: Tree) -> Tokenizer:

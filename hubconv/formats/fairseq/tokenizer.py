@@ -110,6 +110,6 @@ def _byte_pairs(files: Files, settings: Settings, numbers: list[int]) -> tuple[B
             f"The dictionary has ids up to {largest}, and {name} has {len(ids)} tokens.\n"
             "Supply the BPE that the model was trained with, with --vocab and --merges."
         )
-    merges = read_merges_of(ids, merges_file)
+    merges = read_merges_of(ids, merges_file, name=vocab.name)
     prefix_space = settings.switch("bpe_add_prefix_space", False)
     return partial(BytePairs, pieces=pieces, merges=merges, prefix_space=prefix_space), tokens

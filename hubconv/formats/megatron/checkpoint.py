@@ -12,7 +12,7 @@ from hubconv.errors import HubconvError, parsing
 from hubconv.formats.megatron.config import Config
 from hubconv.formats.megatron.names import SPLIT_COLUMNS, SPLIT_ROWS, WORDS
 from hubconv.model.ledger import Ledger
-from hubconv.model.pieces import joined, state_dict
+from hubconv.model.pieces import check_distinct, joined, state_dict
 
 Entry = TypeVar("Entry")
 Pieces = list[tuple[str, dict[str, Tensor]]]  # of each tensor-parallel rank: its file's name, and its tensors
@@ -79,8 +79,9 @@ class Checkpoint:
                 self.ledger.add(name, tiles.tensor())
 
     def _join(self, stages: list[list[Blob]]) -> None:
-        first_layer = 0
-        for pieces in self._chunks(stages):
+        first_layer, chunks = 0, self._chunks(stages)
+        check_distinct([pieces[0] for pieces in chunks])
+        for pieces in chunks:
             for name, tensor in joined(pieces, SPLIT_ROWS, SPLIT_COLUMNS):
                 self.ledger.add(_renumbered(name, first_layer), tensor)
             first_layer += _count_layers(pieces[0][1])
@@ -93,10 +94,13 @@ class Checkpoint:
         first_name, first = saved[0][0]
         self._pass_over([key for key in first if distributed.TRAINING_STATE.match(str(key))])
         with parsing(self._located.files.name, "a set of Megatron's rank files"):
+            if not (keys := _chunk_keys(first)):
+                raise HubconvError(f"{first_name} holds no model.")
             for name, state in (file for ranks in saved for file in ranks):
                 if state.get("iteration") != first.get("iteration"):
                     raise HubconvError(f"{first_name} and {name} are not pieces of one model: their iterations differ.")
-            keys = ["model"] if "model" in first else [key for i in range(len(first)) if (key := f"model{i}") in first]
+                if _chunk_keys(state) != keys:
+                    raise HubconvError(f"{first_name} and {name} are not pieces of one model: their pipelines differ.")
             if "language_model" in first[keys[0]]:
                 raise HubconvError(f"{first_name} is from before megatron-core, whose layout hubconv does not read.")
             return [[self._piece(name, state[key]) for name, state in ranks] for key in keys for ranks in saved]
@@ -136,6 +140,10 @@ class Checkpoint:
             return files[found.get((stage, rank), usual)]
 
         return [[file(stage, rank) for rank in range(ranks)] for stage in range(stages)]
+
+
+def _chunk_keys(saved: dict[str, Any]) -> list[str]:
+    return ["model"] if "model" in saved else [key for index in range(len(saved)) if (key := f"model{index}") in saved]
 
 
 def _count_layers(names: Iterable[str]) -> int:

@@ -1,13 +1,14 @@
 """Finds the files of one checkpoint. The reader and the runner both start here."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 from typing import Literal, NamedTuple
 
 from hubconv.containers.archive import Tree, is_archive
 from hubconv.containers.blob import Blob
 from hubconv.errors import HubconvError, listing
-from hubconv.source import Source
+from hubconv.source import FileOption, Source
 
 NEMO_1, NEMO_2, TRACKER = "model_config.yaml", "context/model.yaml", "latest_checkpointed_iteration.txt"
 # Of a run or of NeMo 2: the files that give one away, and the parts that people name in its place.
@@ -23,6 +24,7 @@ _SHARDED = ("common.pt", ".metadata")
 class Located(NamedTuple):
     writer: Literal["nemo1", "nemo2", "run"]  # a run is Megatron-LM's or Megatron-Bridge's
     files: Tree  # of a run: those of one iteration
+    around: Sequence[Tree] = ()  # the folders that hold it, from the nearest to what the user named
 
     @property
     def sharded(self) -> Tree | None:
@@ -36,6 +38,10 @@ class Located(NamedTuple):
         name = PurePosixPath(value.removeprefix("nemo:")).name
         return self.files.get(f"context/{name}" if self.writer == "nemo2" else name)
 
+    def beside(self, source: Source, option: FileOption, name: str) -> Blob | None:
+        found = (folder[name] for folder in (self.files, *self.around) if name in folder)
+        return source.beside(option, name) if self.writer == "nemo1" else next(found, None)
+
 
 def recognises(source: Source) -> bool:
     if source.path.suffix == ".nemo" or _models(_named(source)):
@@ -47,8 +53,9 @@ def locate(source: Source) -> Located:
     files = _named(source)
     if not (models := _models(files)):
         return Located("nemo1", source.checkpoint(NEMO_1, "*.nemo"))
-    files = files.under(_latest(source, files, models) or source.choose(models, files.name))
-    return Located("nemo2" if files.under("context") else "run", files)
+    chosen = PurePosixPath(_latest(source, files, models) or source.choose(models, files.name))
+    own, *around = (files.under(str(folder)) for folder in (chosen, *chosen.parents))
+    return Located("nemo2" if own.under("context") else "run", own, around)
 
 
 def _named(source: Source) -> Tree:

@@ -37,7 +37,7 @@ def read_tokenizer(dictionary: Blob, bpe: dict[str, Blob], settings: Settings, i
         added=[added_token(start, special=True)],
         own_frame=Frame((start, "$A", *ending, end) if is_bart else ("$A", *ending)),
         pieces=(),
-        merges=read_merges_of(pieces, bpe["model.dict-merges.txt"]),
+        merges=read_merges_of(pieces, bpe["model.dict-merges.txt"], name="model.dict-vocab.json"),
         prefix_space=is_fast and prefix_space in (None, True),
         drift=drift,
     )

@@ -52,8 +52,8 @@ def _fitted(tokenizer: Tokenizer, rows: int, name: str) -> Tokenizer:
     spare = {*tokenizer.special.values(), *(token["content"] for token in tokenizer.added)} - needed
     if rowless - spare or rows - count > _MOST_PADDING:
         raise HubconvError(
-            f"The tokenizer {name} has {count:,} tokens, and the model {rows:,} rows. "
-            "Supply the model's own with --tokenizer."
+            f"The tokenizer {name} has {count:,} tokens, and the model {rows:,} rows, as vocab_size in its config has "
+            "it. Supply the model's own tokenizer with --tokenizer."
         )
     if not rowless:
         return tokenizer

@@ -1,8 +1,9 @@
 """What the checkpoint's config, or --set, adds to a tokenizer: special tokens and a chat template."""
 
+import re
 from dataclasses import replace
 
-from hubconv.errors import HubconvError, suggestion
+from hubconv.errors import HubconvError, parsing, suggestion
 from hubconv.formats.megatron.config import Config
 from hubconv.formats.settings import Settings
 from hubconv.tokenization.pretrained import Pipeline
@@ -10,6 +11,7 @@ from hubconv.tokenization.sentencepiece import SentencePiece
 from hubconv.tokenization.tokenizer import Frame, Tokenizer, added_token
 
 _ROLES = ("unk", "pad", "eos", "bos")  # in the order in which NeMo adds them
+_GENERATION_TAG = re.compile(r"\{%[-+]?\s*(end)?generation\s*[-+]?%\}")
 _SQUEEZES_SPACES = (
     "tokenizer_sentencepiece_ignore_extra_whitespaces",
     "tokenizer.tokenizer_sentencepiece_ignore_extra_whitespaces",
@@ -31,7 +33,11 @@ def configured(tokenizer: Tokenizer, config: Config) -> Tokenizer:
             raise HubconvError("add_bos_token is on, and the tokenizer has no start token.")
         frame = tokenizer.frame.single
         tokenizer = replace(tokenizer, own_frame=Frame((tokenizer.special["bos"], *frame[frame.index("$A") :])))
-    return replace(tokenizer, chat_templates={"default": text}) if (text := _chat_template(settings)) else tokenizer
+    if text := _chat_template(settings):
+        tokenizer = replace(tokenizer, chat_templates={"default": text})
+    for text in tokenizer.chat_templates.values():
+        _check_syntax(text)
+    return tokenizer
 
 
 def _with_special_tokens(tokenizer: Tokenizer, config: Config) -> Tokenizer:
@@ -50,6 +56,14 @@ def _with_special_tokens(tokenizer: Tokenizer, config: Config) -> Tokenizer:
             raise HubconvError(f"{role}_token is {token!r}, which the tokenizer lacks.{suggestion(token, likely)}")
         special |= {role: token} if token else {}
     return replace(tokenizer, tokens=tokens, special=special, added=added)
+
+
+def _check_syntax(template: str) -> None:
+    """It is parsed, and never run. The tag `generation` is transformers' own."""
+    from jinja2 import Environment
+
+    with parsing("The chat template (chat_template.jinja, or chat_template in a config)", "Jinja"):
+        Environment(extensions=["jinja2.ext.loopcontrols"]).parse(_GENERATION_TAG.sub("", template))
 
 
 def _chat_template(settings: Settings) -> str:

@@ -1,5 +1,7 @@
 """The tokenizer of a language model: given by the user, packaged, lying beside the checkpoint, or named on the Hub."""
 
+from functools import partial
+
 from hubconv.containers.archive import Tree
 from hubconv.errors import HubconvError
 from hubconv.formats.megatron.config import Config
@@ -52,11 +54,11 @@ def _packaged(config: Config) -> Tokenizer | None:
 
 
 def _elsewhere(source: Source, config: Config) -> Tokenizer:
-    kind, name = _kind(config), _name(config)
-    if kind == "sentencepiece" and (model := source.beside("spm", "tokenizer.model")):
+    kind, name, beside = _kind(config), _name(config), partial(config.located.beside, source)
+    if kind == "sentencepiece" and (model := beside("spm", "tokenizer.model")):
         return causal.read_sentencepiece(model)
     if kind == "gpt2":
-        if (vocabulary := source.beside("vocab", "vocab.json")) and (merges := source.beside("merges", "merges.txt")):
+        if (vocabulary := beside("vocab", "vocab.json")) and (merges := beside("merges", "merges.txt")):
             return causal.read_gpt_2(vocabulary, merges)
         if config.writer == "NeMo" and not config.settings.text("tokenizer.vocab_file"):
             return causal.read_folder(source.tokenizer(_GPT_2))

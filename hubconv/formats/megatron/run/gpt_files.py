@@ -22,15 +22,15 @@ def tokenizer_files(source: Source, saved: Saved) -> Mapping[str, Blob]:
     vocabulary, merges = source.given("vocab"), source.given("merges")
     if (model := source.given("spm")) or (not vocabulary and re.search("(?i)sentencepiece|^Llama2", kind.strip())):
         model = model or saved.member("tokenizer.model") or saved.member("tokenizer.model_path")
-        model = model or folder.get("tokenizer.model") or source.beside("spm", "tokenizer.model")
+        model = model or folder.get("tokenizer.model") or saved.located.beside(source, "spm", "tokenizer.model")
         return {"tokenizer.model": model} if model else {}
     is_raw = re.search("GPT2BPE|megatron-gpt", kind)
     if not vocabulary and (is_raw or name in ("gpt2", "nemo_tokenizer")):
         vocabulary = saved.member("tokenizer.vocab_file")
         merges = saved.member("tokenizer.merge_file") or saved.member("tokenizer.merges_file")
     if not vocabulary and is_raw:
-        vocabulary = folder.get("vocab.json") or source.beside("vocab", "vocab.json")
-        merges = folder.get("merges.txt") or source.beside("merges", "merges.txt")
+        vocabulary = folder.get("vocab.json") or saved.located.beside(source, "vocab", "vocab.json")
+        merges = folder.get("merges.txt") or saved.located.beside(source, "merges", "merges.txt")
     if vocabulary and merges:
         return {"vocab.json": vocabulary, "merges.txt": merges}
     return folder or source.tokenizer("openai-community/gpt2" if is_raw or name == "gpt2" else name)
