@@ -17,7 +17,6 @@ from hubconv.job import Job
 from hubconv.progress import log, step
 from hubconv.release.provenance import Description, Provenance, recorded_options
 from hubconv.release.writing import write_plan
-from hubconv.source.names import legible
 from hubconv.verification.gate import Gate
 from hubconv.verification.reference import Reference
 from hubconv.verification.report import TOLERANCE, Drift, Report
@@ -52,7 +51,7 @@ class Conversion:
             self.plan = replace(self.plan, drift={**self.plan.drift, "tokens-without-rows": sentence})
         with self._running_source():
             self._runner = recipes.runners(job.recipe.format).open_source(source) if job.worker else None
-        log.info("Read %s: %s, %s parameters", legible(source.path.name), model.origin, f"{model.parameters:,}")
+        log.info("Read %s: %s, %s parameters", source.path.name, model.origin, f"{model.parameters:,}")
         for note in self.plan.notes:
             log.info("%s", note)
 

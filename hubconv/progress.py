@@ -10,7 +10,15 @@ from contextvars import ContextVar
 Advance = Callable[[int], None]
 Bar = Callable[[str, int | None], AbstractContextManager[Advance]]
 
+
+def _encodable(record: logging.LogRecord) -> bool:
+    """A file's name may be any bytes, on which a handler of the host's would fail."""
+    record.msg, record.args = record.getMessage().encode(errors="backslashreplace").decode(), ()
+    return True
+
+
 log = logging.getLogger("hubconv")
+log.addFilter(_encodable)
 
 
 def _announce(title: str, total: int | None) -> AbstractContextManager[Advance]:

@@ -204,11 +204,13 @@ def converted_with(word, folder):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such file names")
 @pytest.mark.parametrize("word", ["`a|b\\|*c*[d](e)<f>'\"", "\n```\n---\n<!-- hubconv:end -->\n# a", "caf\udce9"])
-def test_awkward_names_in_a_real_checkpoint(word):
+def test_awkward_names_in_a_real_checkpoint(word, caplog):
+    caplog.set_level("INFO", "hubconv")
     cards = [(converted_with(text, out).folder / "README.md").read_bytes() for text, out in ((word, "a"), ("w", "b"))]
     assert shape_of_card(cards[0]) == shape_of_card(cards[1])
     assert hubconv.card("a", license="mit").report.passed
     assert read_release(Path("a")).provenance.options["member"] == word.replace("\\", "") + ".nemo"
+    assert b"Using" in caplog.text.encode()
 
 
 def test_only_plain_words_of_a_sources_card_are_inherited():

@@ -89,7 +89,7 @@ class Settings:
         if value is None:
             where = f" in {' and '.join(self.files)}" if self.files else ""
             raise HubconvError(
-                f"The config{where} lacks {key}. Unless it is cut off, supply that with --set {key}=VALUE or --config FILE."
+                f"The config{where} lacks {key}. Unless it is cut off, add --set {key}=VALUE or --config FILE."
             )
         return value
 
