@@ -82,3 +82,4 @@ def test_a_worker_that_has_no_room_for_outputs_is_no_failed_verification():
         finally:
             worker.stop()
     assert failure.value.exit_status == 1
+    assert case.convert("out").report.passed  # in a new worker

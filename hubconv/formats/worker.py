@@ -58,7 +58,8 @@ class Worker:
 
     def stop(self) -> None:
         self._process.kill()
-        with suppress(OSError), self._process, self._noise:
+        self._noise.close()
+        with suppress(OSError), self._process:
             atexit.unregister(self.stop)
 
     @contextmanager
