@@ -103,3 +103,12 @@ def test_a_file_that_cannot_replace_tokenizer_json_is_blamed(refused):
     hubconv.convert("auto", source=source, out="albert", no_verify=True)
     message = refused("albert", "--to=gluonnlp", "--no-verify", "--spm", *source.glob("spm-*"), recipe="auto")
     assert "--spm cannot take the place of tokenizer.json" in message
+
+
+def test_inspect_does_not_read_gluonnlps_weights_for_their_hash():
+    folder = GLUON[0].convert("gluon", to="gluonnlp", no_verify=True).folder
+    (file,) = folder.glob("model-*.params")
+    file.rename(file.with_name("model-00000000.params"))
+    assert hubconv.inspect(folder).model.parameters
+    with pytest.raises(hubconv.HubconvError, match="its SHA-1 starts with"):
+        hubconv.convert("auto", source=folder, out="out", no_verify=True)

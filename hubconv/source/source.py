@@ -43,7 +43,7 @@ class Source:
             # Not resolve(): a symlink keeps its own name and its own neighbours.
             self.named = [Path(os.path.abspath(item.path)) for item in located]  # noqa: PTH100
             self.path = self.named[0]  # what the checkpoint is called; a reader that finds the whole of it sets that
-            self._inputs = Inputs(self._locator, hashing)
+            self._inputs, self.hashing = Inputs(self._locator, hashing), hashing  # off where no weight is to be read
             opening.callback(self._inputs.close)
             self._inputs.hash_ahead(self.path)
             if wanted := options.get("sha256"):

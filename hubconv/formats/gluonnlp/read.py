@@ -52,7 +52,8 @@ def read(source: Source) -> Model:
     if len(tokenizer.tokens) != stack.vocabulary:
         raise HubconvError(f"vocab.json has {len(tokenizer.tokens):,} tokens, and the model {stack.vocabulary:,} rows.")
     for file in ("model.params", *(["model_mlm.params"] if "model_mlm.params" in files else [])):
-        check_hash(files[file])
+        if source.hashing:
+            check_hash(files[file])
         for name, tensor in mxnet.load(files[file]).items():
             ledger.add(name, tensor)
     _drop_copies(ledger)
