@@ -67,17 +67,19 @@ def _zarr_array(files: Tree, name: str) -> Tiles:
         return Tiles(shape, dtype, pieces)
 
 
-def _unpickled(blob: Blob) -> Any:
-    return pickles.load(blob.open(), blob.name, {"torch.Size": tuple}).state
+def _read_index(blob: Blob) -> tuple[dict[str, Any], dict[tuple[str, Shape | None], Any]]:
+    """Each entry by its name, and each chunk's place by its name and offset."""
+    metadata = pickles.load(blob.open(), blob.name, {"torch.Size": tuple}).state
+    places = {(key.state["fqn"], key.state.get("offset")): at for key, at in metadata["storage_data"].items()}
+    return metadata["state_dict_metadata"], places
 
 
 class _Index:
     """The file .metadata of torch_dist."""
 
     def __init__(self, files: Tree) -> None:
-        self._files, metadata = files, files[".metadata"].once(_unpickled)
-        self.entries: dict[str, Any] = metadata["state_dict_metadata"]
-        self._places = {(key.state["fqn"], key.state.get("offset")): at for key, at in metadata["storage_data"].items()}
+        self._files = files
+        self.entries, self._places = files[".metadata"].once(_read_index)
 
     def blob(self, name: str, offset: Shape | None) -> Blob:
         place = self._places[name, offset].state
