@@ -1,7 +1,7 @@
 """MXNet's parameter files: the NDArray list that every version reads, and the npz that MXNet 2 writes."""
 
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from math import prod
 from typing import IO
 
@@ -41,19 +41,11 @@ def load(blob: Blob) -> dict[str, Tensor]:
 
 def dump(tensors: Mapping[str, Tensor]) -> Stream:
     """An NDArray list, in the order given."""
-    start = struct.pack("<3Q", _LIST, 0, len(tensors))
-    headers = [_header(tensor) for tensor in tensors.values()]
+    parts = [Stream.of(struct.pack("<3Q", _LIST, 0, len(tensors)))]
+    for tensor in tensors.values():
+        parts += [Stream.of(_header(tensor)), Stream(tensor.nbytes, tensor.blocks)]
     names = (struct.pack("<Q", len(name)) + name for name in map(str.encode, tensors))
-    end = struct.pack("<Q", len(tensors)) + b"".join(names)
-
-    def blocks() -> Iterator[bytes | memoryview]:
-        yield start
-        for header, tensor in zip(headers, tensors.values(), strict=True):
-            yield header
-            yield from tensor.blocks()
-        yield end
-
-    return Stream(sum(map(len, [start, *headers, end])) + sum(tensor.nbytes for tensor in tensors.values()), blocks)
+    return Stream.joined([*parts, Stream.of(struct.pack("<Q", len(tensors)) + b"".join(names))])
 
 
 def _header(tensor: Tensor) -> bytes:

@@ -1,7 +1,7 @@
 """A file whose size is known before its bytes are made."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from hubconv.errors import parsing
@@ -10,10 +10,16 @@ from hubconv.errors import parsing
 class Stream(NamedTuple):
     size: int
     blocks: Callable[[], Iterable[bytes | memoryview]]
+    parts: tuple["Stream", ...] = ()  # for files that may share some, which are then made once
 
     @classmethod
     def of(cls, content: bytes) -> "Stream":
         return cls(len(content), lambda: [content])
+
+    @classmethod
+    def joined(cls, parts: Sequence["Stream"]) -> "Stream":
+        size = sum(part.size for part in parts)
+        return cls(size, lambda: (block for part in parts for block in part.blocks()), tuple(parts))
 
 
 def json_bytes(value: object, indent: int | None = 2) -> bytes:

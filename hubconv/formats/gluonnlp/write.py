@@ -22,6 +22,7 @@ from hubconv.options import BuildOptions
 BACKBONE, MASKED_LM = "model.params", "model_mlm.params"
 _INITIALIZER = {"bias": ["zeros"], "embed": ["truncnorm", 0, 0.02], "weight": ["truncnorm", 0, 0.02]}
 _WITHOUT_HEAD = "--drop can leave the head out"
+_Made = dict[tuple[str, ...], Tensor]  # by slots: both files get the same object, so that its values are made once
 
 
 def refusals(model: Model, options: BuildOptions) -> list[str]:
@@ -98,19 +99,20 @@ def _parameter_files(model: Model) -> tuple[dict[str, dict[str, Tensor]], tuple[
     """Each file's tensors, and the model's notes."""
     architecture, stack = model.architecture, model.architecture.last
     body = {slot: model.weights[slot] for slot in replace(architecture, lm_head=None).slots()}
-    files = {BACKBONE: _named(names.backbone(stack), body)}
+    made: _Made = {}
+    files = {BACKBONE: _named(names.backbone(stack), body, made)}
     if architecture.lm_head:
         if not architecture.pooler:
             note = "The source has no pooler. The masked-LM class insists on one, so in its file that is zeros."
             model = model.extended(replace(architecture, pooler=True), model.weights, note)
-        files[MASKED_LM] = _named(names.masked_lm(stack), model.weights)
+        files[MASKED_LM] = _named(names.masked_lm(stack), model.weights, made)
     return files, model.notes
 
 
-def _named(table: mapping.Table, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+def _named(table: mapping.Table, weights: Mapping[str, Tensor], made: _Made) -> dict[str, Tensor]:
     """In the table's order, which gives the very bytes that MXNet would save."""
     tensors = mapping.write(table, weights)
-    return {row.name: tensors[row.name] for row in table if row.name in tensors}
+    return {row.name: made.setdefault(row.slots, tensors[row.name]) for row in table if row.name in tensors}
 
 
 def _config(stack: Stack) -> bytes:
