@@ -1,5 +1,6 @@
 """The streaming writers and the readers, against h5py and protobuf themselves."""
 
+import math
 import time
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import h5py
 import numpy as np
 import pytest
 
-from hubconv.containers import hdf5, wire
+from hubconv.containers import hdf5, transposing, wire
 from hubconv.containers.blob import Blob
 from hubconv.containers.protobuf import messages
 from hubconv.containers.tensor import Tensor
@@ -86,7 +87,12 @@ def test_a_damaged_message_is_refused(content):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_transposes_in_bands(seed):
+def test_transposes_in_bands(seed, monkeypatch):
+    monkeypatch.setattr(transposing, "BLOCK", 1)
+    monkeypatch.setattr(transposing, "_VALUES_AT_ONCE", 1)
     random = np.random.default_rng(seed)
-    matrices = [random.normal(size=(rows, seed + 1)) for rows in random.integers(1, 300, seed % 3 + 1)]
-    assert side_by_side([*map(tensor, matrices)]).same_bits(tensor(np.concatenate(matrices).T))
+    matrices = [random.normal(size=(rows, 13 * seed + 1)) for rows in random.integers(1, 300, seed % 3 + 1)]
+    joined, wanted = side_by_side([*map(tensor, matrices)]), np.concatenate(matrices).T
+    assert joined.same_bits(tensor(wanted))
+    parts = list(joined.reshape(-1).mapped(np.negative).blocks())
+    assert b"".join(parts) == (-wanted).tobytes() and len(parts) == math.ceil(len(wanted) / 32)

@@ -9,7 +9,7 @@ from hubconv.containers.tensor import Tensor, concatenate
 
 def made(random, shape, depth):
     """A random tree of lazy operations, and the array that it stands for."""
-    step = random.integers(5) if depth and min(shape) > 1 else None
+    step = random.integers(6) if depth and min(shape) > 1 else None
     if step in (0, 1):
         cut = random.integers(shape[step] + 1)
         shapes = [(*shape[:step], size, *shape[step + 1 :]) for size in (cut, shape[step] - cut)]
@@ -24,6 +24,9 @@ def made(random, shape, depth):
     if step == 4:
         tensor, array = made(random, shape[::-1], depth - 1)
         return tensor.transpose(), array.T
+    if step == 5:
+        tensor, array = made(random, shape[::-1], depth - 1)
+        return tensor.reshape(*shape), array.reshape(shape)
     array = random.standard_normal(shape, np.float32)
     return Tensor.viewed(shape, "float32", lambda: array), array
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -27,11 +27,12 @@ class Tensor:
     dtype: str
     load: Callable[[], Array]  # in the dtype's storage type; may be a read-only view of a file
     gather: Callable[[Array], Array] | None = None  # loads the rows of these numbers, without the cost of the others
+    split: Callable[[], Iterator[Array]] | None = None  # makes `parts` at less cost than `load` or `gather` would
 
     @classmethod
     def viewed(cls, shape: Shape, dtype: str, view: Callable[[], Array]) -> "Tensor":
         """For values that cost nothing until they are looked at."""
-        return cls(shape, dtype, view, (lambda rows: _rows_of(view(), rows)) if shape else None)
+        return cls(shape, dtype, view, (lambda rows: rows_of(view(), rows)) if shape else None)
 
     @classmethod
     def stored(cls, blob: Blob, shape: Sequence[int], dtype: str) -> "Tensor":
@@ -59,14 +60,14 @@ class Tensor:
         return self._rearranged(lambda array: array[index])
 
     def reshape(self, *shape: int) -> "Tensor":
-        return self._rearranged(lambda array: array.reshape(shape))
+        return replace(self._rearranged(lambda array: array.reshape(shape)), split=self.parts)
 
     def transpose(self) -> "Tensor":
         return self._rearranged(np.transpose)
 
     def take(self, rows: Array) -> "Tensor":
         shape = (*rows.shape, *self.shape[1:])
-        gather = self.gather or (lambda numbers: _rows_of(self.load(), numbers))
+        gather = self.gather or (lambda numbers: rows_of(self.load(), numbers))
         again = (lambda numbers: gather(rows[numbers])) if self.gather and rows.ndim == 1 else None
         return Tensor(shape, self.dtype, lambda: gather(rows.ravel()).reshape(shape), again)
 
@@ -74,11 +75,15 @@ class Tensor:
         """For a function that treats each value on its own."""
         gather = self.gather
         in_part = (lambda rows: function(gather(rows))) if gather else None
-        return Tensor(self.shape, dtype or self.dtype, lambda: function(self.load()), in_part)
+        split = (lambda: map(function, self.parts())) if self.split else None
+        return Tensor(self.shape, dtype or self.dtype, lambda: function(self.load()), in_part, split)
+
+    def parts(self) -> Iterator[Array]:
+        """The values in row-major order, in arrays of any shape: a few megabytes each, if they can be made apart."""
+        return self.split() if self.split else (band.load() for band in (self._bands() if self.gather else [self]))
 
     def blocks(self) -> Iterator[memoryview]:
-        """The row-major bytes, a few megabytes at a time wherever rows can be loaded apart."""
-        return (np.ravel(part.load()).view(np.uint8).data for part in (self._bands() if self.gather else [self]))
+        return (np.ravel(part).view(np.uint8).data for part in self.parts())
 
     def floats(self) -> NDArray[np.float32]:
         return _widened(self.load(), self.dtype)
@@ -126,9 +131,12 @@ def concatenate(parts: Sequence[Tensor], axis: int = 0) -> Tensor:
             shares.append(parts[owner].take(rows[run] - ends[owner] + parts[owner].shape[0]).load())
         return shares[0] if len(shares) == 1 else np.concatenate(shares)
 
-    is_divisible = all(part.gather for part in parts)
     return Tensor(
-        shape, first.dtype, lambda: np.concatenate([p.load() for p in parts], axis), gather if is_divisible else None
+        shape,
+        first.dtype,
+        lambda: np.concatenate([part.load() for part in parts], axis),
+        gather if all(part.gather for part in parts) else None,
+        None if axis else lambda: (array for part in parts for array in part.parts()),
     )
 
 
@@ -143,7 +151,7 @@ def is_finite(array: Array, dtype: str) -> bool:
     return True
 
 
-def _rows_of(array: Array, rows: Array) -> Array:
+def rows_of(array: Array, rows: Array) -> Array:
     """Rows that follow each other need no copy."""
     is_run = len(rows) and 0 <= rows[0] <= rows[-1] < len(array) and (np.diff(rows) == 1).all()
     return array[rows[0] : rows[-1] + 1] if is_run else array[rows]
@@ -151,7 +159,9 @@ def _rows_of(array: Array, rows: Array) -> Array:
 
 def _widened(array: Array, dtype: str) -> NDArray[np.float32]:
     if dtype == "bfloat16":
-        return np.left_shift(array, 16, dtype=np.uint32).view(np.float32)
+        bits = array.astype(np.uint32)
+        bits <<= 16  # in two steps, which numpy does twice as fast as one shift that also casts
+        return bits.view(np.float32)
     return array.astype(np.float32, copy=False)
 
 

@@ -63,4 +63,4 @@ def _plus(table: Tensor, row: Tensor) -> Tensor:
 
 
 def _times(table: Tensor, factor: float) -> Tensor:
-    return Tensor(table.shape, "float32", lambda: table.floats() * np.float32(factor))
+    return table.cast("float32").mapped(lambda values: values * np.float32(factor))
