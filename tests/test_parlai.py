@@ -5,6 +5,7 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
@@ -17,6 +18,7 @@ from hubconv.formats.parlai.run import open_release
 from hubconv.model.architecture import Classifier
 from hubconv.options import flag
 from hubconv.source import Source
+from hubconv.verification.probes import without_padding
 from support.corpus import HEADS, Case
 from support.imports import FRAMEWORKS, imported_to_convert
 from support.planting import after
@@ -196,7 +198,8 @@ def test_a_model_that_generates_padding_passes(arch):
 
     def reply(source, out):
         runner = open_release(PARTIAL.convert(out, to="parlai", source=source, set={"arch": arch}).folder)
-        return runner.generate(runner.encode([("Yes", None)])[0].ids, 8)[len(runner.profile().decoder.start) :]
+        (made,) = runner.generate(without_padding(np.array([runner.encode([("Yes", None)])[0].ids])), 8)
+        return made[len(runner.profile().decoder.start) :]
 
     usual = reply(PARTIAL.source, "usual")[0]
     saved = torch.load(PARTIAL.source, weights_only=False)

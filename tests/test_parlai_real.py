@@ -6,9 +6,11 @@ import re
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from hubconv.formats.parlai.run import open_release
+from hubconv.verification.probes import without_padding
 from support.project import ROOT, card_example
 from test_parlai import BART, PARTIAL, PLAIN, PRENORM
 
@@ -54,8 +56,8 @@ def test_parlai_generates_as_the_runner_does_and_trains(python, case, options):
     start = len(runner.profile().decoder.start)
     for text, found in zip(texts, session["replies"], strict=True):
         assert found["input"] == runner.encode([(text, None)])[0].ids
-        made = runner.generate(found["input"], 7)[start:]  # ParlAI puts an end in the place of the last token
-        assert found["reply"][:7] == made
+        (made,) = runner.generate(without_padding(np.array([found["input"]])), 7)
+        assert found["reply"][:7] == made[start:]  # ParlAI puts an end in the place of the last token
     assert session["trained"]
 
 

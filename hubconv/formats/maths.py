@@ -7,12 +7,16 @@ import numpy as np
 from hubconv.containers.tensor import Array, Tensor, is_finite
 from hubconv.formats.blocks import for_each, large_blocks, one_blas_thread
 
+_FEW_VECTORS = 4
+
 
 def linear(x: Array, weight: Tensor, bias: Tensor | None = None) -> Array:
     """For a weight of shape (out, in)."""
     flat = x.reshape(-1, x.shape[-1])
     y = np.empty((len(flat), weight.shape[0]), np.float32)
-    for_each(lambda rows, block: np.matmul(flat, _widened(block).T, out=y[:, rows]), weight, len(flat))
+    # To multiply matrices, BLAS first copies the block into another order. A few vectors are faster one by one.
+    inputs, out = (flat[:, None], y[:, None]) if len(flat) <= _FEW_VECTORS else (flat, y)
+    for_each(lambda rows, block: np.matmul(inputs, _widened(block).T, out=out[..., rows]), weight, len(flat))
     if bias is not None:
         y += bias.floats()
     return y.reshape(*x.shape[:-1], -1)
@@ -61,10 +65,13 @@ def attention(query: Array, key: Array, value: Array, mask: Array, causal: bool 
     """
     visible = mask.reshape(len(mask), 1, -1, mask.shape[-1]) & (np.tri(query.shape[1], dtype=bool) if causal else True)
     with one_blas_thread():
-        scores = query.transpose(0, 2, 1, 3) @ key.transpose(0, 2, 3, 1) / math.sqrt(query.shape[-1])
-        scores = np.where(visible, scores, -np.inf)
-        weights = np.exp(scores - scores.max(-1, keepdims=True))
-        mixed: Array = weights / weights.sum(-1, keepdims=True) @ value.transpose(0, 2, 1, 3)
+        scores = query.transpose(0, 2, 1, 3) @ key.transpose(0, 2, 3, 1)
+        scores /= math.sqrt(query.shape[-1])  # in place from here on, since fresh memory costs more than the arithmetic
+        np.copyto(scores, -np.inf, where=~visible)
+        scores -= scores.max(-1, keepdims=True)
+        weights = np.exp(scores, out=scores)
+        weights /= weights.sum(-1, keepdims=True)
+        mixed: Array = weights @ value.transpose(0, 2, 1, 3)
     return mixed.transpose(0, 2, 1, 3).reshape(*query.shape[:2], -1)
 
 

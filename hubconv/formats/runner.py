@@ -80,15 +80,8 @@ class Runner(Protocol):
 class Generator(Runner, Protocol):
     """The runner of a target that has a decoder."""
 
-    def generate(self, ids: list[int], steps: int) -> list[int]:
-        """Decode greedily as the target does, for at most `steps` tokens after the start, which the result includes.
+    def generate(self, batch: Batch, steps: int) -> list[list[int]]:
+        """Decode each text greedily as the target does, for at most `steps` tokens after the start, which is included.
 
-        The start of a language model is `ids` itself.
+        The start of a language model is the text itself.
         """
-
-
-class Decoder(Generator, Protocol):
-    """The runner of a target that can do without its encoder."""
-
-    def generate_from(self, encoded: Array, steps: int) -> list[int]:
-        """`generate`, from the encoder's output for one text."""

@@ -20,15 +20,18 @@ from itertools import count
 from typing import TYPE_CHECKING, Any, cast
 
 from hubconv.errors import HubconvError
+from hubconv.pipes import widen
 
 if TYPE_CHECKING:  # a worker starts before numpy is imported
     from hubconv.containers.tensor import Array
-    from hubconv.formats.runner import Batch, Decoder, Encoding, Output, Profile
+    from hubconv.formats.runner import Batch, Encoding, Generator, Output, Profile
 
 # It reads one local folder, and has no business on the network.
 _ENVIRONMENT = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_PROGRESS_BARS": "1", "TRANSFORMERS_VERBOSITY": "error"}
 # Its idle threads sleep. By default they spin, on the cores that the other side needs.
 _ENVIRONMENT |= {"OMP_WAIT_POLICY": "passive"}
+# glibc keeps freed memory for the next array. By default it gives it back, and each new array faults its pages in.
+_ENVIRONMENT |= {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**27)}
 
 
 class RunnerError(Exception):
@@ -50,6 +53,7 @@ class Worker:
             stderr=self._noise,
             env=os.environ | _ENVIRONMENT,
         )
+        widen(self._process.stdout)
         atexit.register(self.stop)
 
     @property
@@ -63,7 +67,7 @@ class Worker:
             atexit.unregister(self.stop)
 
     @contextmanager
-    def opened(self, *arguments: object) -> Iterator[Decoder]:
+    def opened(self, *arguments: object) -> Iterator[Generator]:
         """Does not wait for the folder to load. If it cannot, the first call raises the `RunnerError`."""
         number = next(self._numbers)
         self._call(number, "open", *arguments)
@@ -120,11 +124,8 @@ class Remote:
         while output := self._call("next"):
             yield output
 
-    def generate(self, ids: list[int], steps: int) -> list[int]:
-        return cast("list[int]", self._call("generate", ids, steps))
-
-    def generate_from(self, encoded: Array, steps: int) -> list[int]:
-        return cast("list[int]", self._call("generate_from", encoded, steps))
+    def generate(self, batch: Batch, steps: int) -> list[list[int]]:
+        return cast("list[list[int]]", self._call("generate", batch, steps))
 
 
 _idle: dict[str, list[Worker]] = defaultdict(list)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from hubconv.formats.plan import DriftKind, Plan
-from hubconv.formats.runner import Constants, Decoder, Profile, Runner
+from hubconv.formats.runner import Constants, Generator, Profile, Runner
 from hubconv.formats.worker import RunnerError, Worker
 from hubconv.tokenization.drift import TEXT_DRIFT
 from hubconv.verification import probes
@@ -88,7 +88,7 @@ class Gate:
                 drift.append(Drift(kind, description, example=examples.get(kind)))
         return Report(passed=None, checks=checks, drift=drift, versions=matching.theirs.versions)
 
-    def _opened(self, folder: Path, constants: Constants | None) -> AbstractContextManager[Decoder]:
+    def _opened(self, folder: Path, constants: Constants | None) -> AbstractContextManager[Generator]:
         return self.worker.opened(folder.absolute(), *([constants] if constants else []))
 
     def _run_again(self, kind: DriftKind, folder: Path, constants: Constants | None) -> Drift:

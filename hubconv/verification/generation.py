@@ -5,16 +5,16 @@ from collections.abc import Collection
 import numpy as np
 
 from hubconv.containers.tensor import Array
-from hubconv.formats.runner import Batch, Decoder, Runner
+from hubconv.formats.runner import Batch, Generator, Runner
 from hubconv.verification.matching import Matching
 from hubconv.verification.probes import without_padding
 from hubconv.verification.report import Check
 
-_STEPS = 8
+_TEXTS, _STEPS = 2, 8
 
 
 def check_generation(
-    source: Runner, target: Decoder, matching: Matching, batch: Batch, tolerance: float, drift: Collection[str]
+    source: Runner, target: Generator, matching: Matching, batch: Batch, tolerance: float, drift: Collection[str]
 ) -> Check:
     """With that drift, the target may lack the source's rules: never padding, and no end as the first token."""
     if not (decoder := matching.decoder):
@@ -23,22 +23,22 @@ def check_generation(
     strict = "generation-settings" not in drift and not matching.ours.versions  # transformers has no such rules
     start = decoder.ours.start[:1] if "forced-bos" in drift else decoder.ours.start
     steps, problems, count = min(_STEPS, decoder.ours.positions - len(start) - 1), [], 0
-    for text in range(len(batch.ids))[-2:]:
-        row = batch.ids[text, batch.mask[text]][None]
-        if batch.encoded is None:
-            made = target.generate(matching.forward[row[0]].tolist(), steps)
-        else:
-            made = target.generate_from(batch.encoded[text, batch.mask[text]][None], steps)
-        tokens = [*start, *decoder.back(made[len(start) :])]
+    texts = _last_texts(batch)  # together, since each step reads all the weights
+    results = target.generate(matching.batch(texts), steps)
+    answers = [[*start, *decoder.back(made[len(start) :])] for made in results]
+    length = max(2, *map(len, answers)) - 1
+    decoder_ids = np.array([[*tokens, *[pad] * length][:length] for tokens in answers])
+    scores = _logits(source, texts._replace(decoder_ids=decoder_ids, encoded=None))
+    for made, tokens, logits in zip(results, answers, scores, strict=True):
         if made[: len(start)] != decoder.theirs.start or (len(tokens) < len(start) + steps and tokens[-1] != end):
             problems.append(f"the result starts or stops wrongly: {made}")
             continue
         if strict and np.isin(made[len(start) :], decoder.extra).any():
             problems.append(f"the result generates a token that the source does not have: {made}")
-        logits = _logits(source, without_padding(row, np.array([tokens[:-1]])))
         for position in range(len(start), len(tokens)):
             token, banned = tokens[position], [pad, end] if position == 1 else [pad]
-            is_best = _is_best(token, logits[position - 1], np.setdiff1d(decoder.our_ids, banned), tolerance)
+            rivals = decoder.our_ids[~np.isin(decoder.our_ids, banned)]
+            is_best = _is_best(token, logits[position - 1], rivals, tolerance)
             if not is_best or (strict and token in banned) or (token == end and position < len(tokens) - 1):
                 problems.append(f"token {position} of {made} is not the source's choice")
                 break
@@ -48,15 +48,15 @@ def check_generation(
     return Check.of("generation", f"{count} tokens of greedy decoding", problems)
 
 
-def check_continuation(source: Runner, target: Decoder, matching: Matching, batch: Batch, tolerance: float) -> Check:
+def check_continuation(source: Runner, target: Generator, matching: Matching, batch: Batch, tolerance: float) -> Check:
     """For a language model. One text is enough, since each step reads all the weights."""
     prompt = batch.ids[0, batch.mask[0]][: matching.ours.positions // 2]
     steps = min(_STEPS, matching.ours.positions - len(prompt))
-    made = target.generate(matching.forward[prompt].tolist(), steps)
+    (made,) = target.generate(without_padding(matching.forward[prompt][None]), steps)
     ids = np.array([matching.back(made)])
     if len(made) != len(prompt) + steps or not np.array_equal(ids[0, : len(prompt)], prompt):
         return Check.of("generation", "not run", [f"the result starts or stops wrongly: {made}"])
-    logits = _logits(source, without_padding(ids))
+    (logits,) = _logits(source, without_padding(ids))
     wrong = [
         f"token {position} of {made} is not the source's choice"
         for position in range(len(prompt), len(made))
@@ -65,8 +65,14 @@ def check_continuation(source: Runner, target: Decoder, matching: Matching, batc
     return Check.of("generation", f"{steps} tokens of greedy decoding", wrong[:1])
 
 
+def _last_texts(batch: Batch) -> Batch:
+    part = np.s_[-_TEXTS:, : batch.mask[-_TEXTS:].sum(1).max()]
+    encoded = None if batch.encoded is None else batch.encoded[part]
+    return Batch(batch.ids[part], batch.mask[part], batch.token_types[part], encoded=encoded)
+
+
 def _logits(source: Runner, batch: Batch) -> Array:
-    logits: Array = next(output.values[0] for output in source.run(batch) if output.name == "logits")
+    logits: Array = next(output.values for output in source.run(batch) if output.name == "logits")
     return logits
 
 

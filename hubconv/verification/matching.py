@@ -1,9 +1,13 @@
 """Which id of the target stands for which id of the source."""
 
+from itertools import repeat
+
 import numpy as np
 
 from hubconv.containers.tensor import Array
 from hubconv.formats.runner import Batch, Profile
+
+_NONE = -1
 
 
 class Matching:
@@ -12,17 +16,21 @@ class Matching:
     def __init__(self, ours: Profile, theirs: Profile) -> None:
         self.ours, self.theirs = ours, theirs
         names = {token: theirs.special[role] for role, token in ours.special.items() if role in theirs.special}
-        found = {index: theirs.ids.get(names.get(token, token)) for token, index in ours.ids.items()}
-        pairs = {index: other for index, other in sorted(found.items()) if other is not None and other < theirs.rows}
-        self.lost = [token for token, index in ours.ids.items() if index not in pairs]
-        self.moved = [token for token, index in ours.ids.items() if pairs.get(index, index) != index]
-        self.our_ids, self.their_ids = np.array(list(pairs), int), np.array(list(pairs.values()), int)
+        tokens, ids = list(ours.ids), np.fromiter(ours.ids.values(), int)
+        found = np.full(max(ours.rows, ids.max() + 1), _NONE)
+        found[ids] = np.fromiter(map(theirs.ids.get, map(names.get, tokens, tokens), repeat(_NONE)), int)
+        found[found >= theirs.rows] = _NONE
+        self.lost = [tokens[at] for at in np.flatnonzero(found[ids] == _NONE)]
+        self.moved = [tokens[at] for at in np.flatnonzero((found[ids] != _NONE) & (found[ids] != ids))]
+        self.our_ids = np.flatnonzero(found != _NONE)
+        self.their_ids = found[self.our_ids]
         # Any other token of the target must behave as the unknown one.
-        self.extra = np.array(sorted({*theirs.ids.values()} - {*pairs.values(), *theirs.start}), int)
+        others = np.fromiter(theirs.ids.values(), int)
+        self.extra = np.unique(others[~np.isin(others, np.append(self.their_ids, np.array(theirs.start, int)))])
         self.unknown = ours.id_of("unk") or 0
-        self.forward = np.full(ours.rows, pairs.get(self.unknown, 0))
+        self.forward = np.full(ours.rows, max(0, found[self.unknown]))
         self.forward[self.our_ids] = self.their_ids
-        self._back = {other: index for index, other in pairs.items()}
+        self._back = dict(zip(self.their_ids.tolist(), self.our_ids.tolist(), strict=True))
         self.decoder = Matching(ours.decoder, theirs.decoder) if ours.decoder and theirs.decoder else None
 
     def back(self, ids: list[int]) -> list[int]:

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from hubconv.containers.tensor import Array, Tensor
+from hubconv.containers.tensor import Array, Tensor, rows_of
 from hubconv.formats.runner import Batch, Output, Profile, Runner
 from hubconv.formats.spill import Spill
 from hubconv.verification import probes
@@ -15,7 +15,7 @@ from hubconv.verification.report import Check, Measurement
 
 Errors = dict[str, float]  # by output, in the order of the forward pass
 BY_TOKEN = ("logits", "mlm_logits")  # outputs with a column for each token
-_VALUES_AT_ONCE = 2**16  # which stay in the processor's cache
+_VALUES_AT_ONCE = 2**17  # which stay in the processor's cache
 
 
 def error(wanted: Array, found: Array | None, mask: Array | None = None, by_token: Matching | None = None) -> float:
@@ -27,7 +27,7 @@ def error(wanted: Array, found: Array | None, mask: Array | None = None, by_toke
     difference, largest = np.float32(0), np.float32(1)
     with np.errstate(all="ignore"):
         for rows in np.array_split(real, min(len(real), wanted.size // _VALUES_AT_ONCE + 1)):
-            ours, theirs = wanted[rows], found[rows]
+            ours, theirs = rows_of(wanted, rows), rows_of(found, rows)
             if by_token:
                 ours, theirs = ours.take(by_token.our_ids, -1), theirs.take(by_token.their_ids, -1)
             difference = np.maximum(difference, np.abs(ours - theirs).max())

@@ -110,8 +110,8 @@ def long_text(runner: Runner, profile: Profile) -> Batch:
     return without_padding(np.array([encoding.ids[:length]]))
 
 
-def without_padding(ids: Array, decoder_ids: Array | None = None) -> Batch:
-    return Batch(ids, np.ones(ids.shape, bool), np.zeros_like(ids), decoder_ids)
+def without_padding(ids: Array) -> Batch:
+    return Batch(ids, np.ones(ids.shape, bool), np.zeros_like(ids))
 
 
 def covering(count: int, source: Profile, with_pairs: bool = True) -> Iterator[tuple[Array, Array]]:

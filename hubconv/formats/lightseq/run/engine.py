@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 from tokenizers import Tokenizer
 
 from hubconv.containers.blob import Blob
 from hubconv.containers.tensor import Array
+from hubconv.formats import greedy
 from hubconv.formats.lightseq.run.network import SOURCE, TARGET, Network
 from hubconv.formats.runner import Batch, Encoding, Output, Profile
 from hubconv.formats.states import final, layer_outputs
@@ -50,27 +50,28 @@ class Engine:
         network, has_decoder = self._network, self._file.has_decoder
         if batch.encoded is None:
             encoded = yield from layer_outputs("encoder " if has_decoder else "", network.encode(batch.ids))
-            mask = batch.ids != self._file.conf["src_padding_id"]  # only TransformerDecoder takes a mask
             yield Output("encoder_last_hidden_state" if has_decoder else "last_hidden_state", encoded)
         else:
-            encoded, mask = batch.encoded, batch.mask
+            encoded = batch.encoded
         if batch.decoder_ids is not None:
-            states = network.decode(batch.decoder_ids, network.memory(encoded), mask)
+            states = network.decode(batch.decoder_ids, network.memory(encoded), self._mask(batch))
             decoded = yield from layer_outputs("decoder ", states)
             yield Output("logits", network.logits(decoded))
 
-    def generate(self, ids: list[int], steps: int) -> list[int]:
-        return self.generate_from(final(self._network.encode(np.array([ids]))), steps)
-
-    def generate_from(self, encoded: Array, steps: int) -> list[int]:
+    def generate(self, batch: Batch, steps: int) -> list[list[int]]:
         """The publisher's choices of search and length are set aside. The tokens that start and end are not."""
-        made, memory = [self._file.conf["trg_start_id"]], self._network.memory(encoded)
-        for _step in range(steps):
-            decoded = final(self._network.decode(np.array([made]), memory, np.ones(encoded.shape[:2], bool)))
-            made.append(int(self._network.logits(decoded[0, -1]).argmax()))
-            if made[-1] == self._end:
-                break
-        return made
+        network, mask = self._network, self._mask(batch)
+        memory = network.memory(final(network.encode(batch.ids)) if batch.encoded is None else batch.encoded)
+
+        def next_logits(made: Array) -> Array:
+            return network.logits(final(network.decode(made, memory, mask))[:, -1])
+
+        return greedy.decoded([[self._file.conf["trg_start_id"]]] * len(mask), steps, self._end, next_logits)
+
+    def _mask(self, batch: Batch) -> Array:
+        """Only TransformerDecoder takes one."""
+        mask: Array = batch.ids != self._file.conf["src_padding_id"] if batch.encoded is None else batch.mask
+        return mask
 
     @property
     def _end(self) -> int:

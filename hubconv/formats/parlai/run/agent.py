@@ -4,11 +4,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from hubconv.containers import torch_file
 from hubconv.containers.blob import Blob
 from hubconv.containers.tensor import Array
+from hubconv.formats import greedy
 from hubconv.formats.parlai.run.dictionary import END, NULL, START, UNKNOWN, Dictionary
 from hubconv.formats.parlai.run.network import Network
 from hubconv.formats.runner import Batch, Encoding, Output, Profile
@@ -70,15 +69,14 @@ class Agent:
         decoded = yield from layer_outputs("decoder ", self._network.decode(batch.decoder_ids, encoded, mask))
         yield Output("logits", self._logits(decoded))
 
-    def generate(self, ids: list[int], steps: int) -> list[int]:
-        text, made = np.array([ids]), list(self._start)
-        encoded = final(self._network.encode(text, text != NULL))
-        for _step in range(steps):
-            decoded = final(self._network.decode(np.array([made]), encoded, text != NULL))
-            made.append(int(self._logits(decoded[0, -1]).argmax()))
-            if made[-1] == END:
-                break
-        return made
+    def generate(self, batch: Batch, steps: int) -> list[list[int]]:
+        mask = batch.ids != NULL
+        encoded = final(self._network.encode(batch.ids, mask))
+
+        def next_logits(made: Array) -> Array:
+            return self._logits(final(self._network.decode(made, encoded, mask))[:, -1])
+
+        return greedy.decoded([self._start] * len(mask), steps, END, next_logits)
 
     def _logits(self, decoded: Array) -> Array:
         logits = self._network.output(decoded)

@@ -52,8 +52,8 @@ class Causal(Loaded):
         yield from (Output(name, x.numpy()) for name, x in zip(names, seen, strict=True))
         yield Output("logits", logits.numpy())
 
-    def generate(self, ids: list[int], steps: int) -> list[int]:
+    def generate(self, batch: Batch, steps: int) -> list[list[int]]:
         """Without the publisher's choices of search, and past the end token."""
         self._model.generation_config = GenerationConfig(do_sample=False, max_new_tokens=steps)
-        prompt = torch.tensor([ids])
-        return list(self._model.generate(prompt, attention_mask=torch.ones_like(prompt))[0].tolist())
+        made = self._model.generate(torch.tensor(batch.ids), attention_mask=torch.tensor(batch.mask).long())
+        return list(made.tolist())

@@ -55,11 +55,8 @@ def _floats(tensor: Tensor) -> Any:
 
 
 def _linear(x: Any, weight: Matrix, bias: Any = None) -> Any:
-    flat = x.reshape(-1, x.shape[-1])
-    y = flat.new_empty(len(flat), len(weight))
-    for rows, block in row_blocks(weight.stored, len(flat)):
-        torch.mm(flat, _floats(block).T, out=y[:, rows])
-    return (y if bias is None else y.add_(bias)).view(*x.shape[:-1], -1)
+    y = torch.from_numpy(maths.linear(x.detach().numpy(), weight.stored))
+    return y if bias is None else y.add_(bias)
 
 
 def _addmm(bias: Any, x: Any, weight: Matrix) -> Any:

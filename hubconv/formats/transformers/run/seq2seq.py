@@ -10,6 +10,7 @@ import torch
 from transformers import AutoTokenizer
 
 from hubconv.containers.tensor import Array
+from hubconv.formats.greedy import up_to_end
 from hubconv.formats.runner import Batch, Output, Profile
 from hubconv.formats.transformers.run.loaded import Loaded, watching
 
@@ -84,14 +85,16 @@ class Seq2Seq(Loaded):
                 logits = [classifier(row[real.bool()][None]).logits for row, real in zip(ids, mask, strict=True)]
             yield Output("class_logits", torch.cat(logits).numpy())
 
-    def generate(self, ids: list[int], steps: int) -> list[int]:
+    def generate(self, batch: Batch, steps: int) -> list[list[int]]:
         settings = self._model.generation_config
         limits = {
             "min_length": min(2, settings.min_length or 0),
             "min_new_tokens": None,
             "max_new_tokens": steps + (settings.forced_bos_token_id is not None),
         }
-        return list(self._model.generate(torch.tensor([ids]), **_GREEDY, **limits)[0].tolist())
+        ids, mask, ends = torch.tensor(batch.ids), torch.tensor(batch.mask).long(), settings.eos_token_id
+        made = self._model.generate(ids, attention_mask=mask, **_GREEDY, **limits).tolist()
+        return [up_to_end(row, 1, ends if isinstance(ends, list) else [ends]) for row in made]
 
     def _texts_first(self, hidden: Any) -> Any:
         return hidden.transpose(0, 1) if self.config.model_type == "fsmt" else hidden
