@@ -29,6 +29,10 @@ _COLUMNS = {
 }
 
 
+def has_markers(page):
+    return page.is_file() and all(page.read_text().count(marker) == 1 for marker in (_START, _END))
+
+
 def write(page, results):
     # The tiny conversions have a target only for their memory, which they are far from.
     charted = [result for result in results if result.limit or (result.shares and result.size != "tiny")]

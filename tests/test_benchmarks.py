@@ -42,7 +42,7 @@ def test_runs_add_up_to_a_page(tmp_path):
     assert rows[0]["memory_limit"] == 200e6 + 3 * 640 * 32 * 4
 
     page.write_text("before\n<!-- results -->\nstale\n<!-- end of results -->\nafter\n")
-    benchmark("render", *options)
+    assert "now show 4 of" in benchmark("render", *options)
     text = page.read_text()
     assert text.startswith("before\n") and text.endswith("\nafter\n") and "stale" not in text
     assert "| lightseq (API) |" in text and "of 1 meet their target for time, and 3 of 3 meet" in text
@@ -81,3 +81,18 @@ def test_memory_is_summed_over_the_tree(tmp_path):
 def test_a_row_holds_up_to_its_limits(seconds, memory, verdict):
     names = dict.fromkeys(("name", "group", "size", "source", "target", "via"), "")
     assert Result(**names, seconds=seconds, beside=2, limit=1.25, memory=memory, memory_limit=300).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("words", "complaint"),
+    [
+        ("plan --only (", "unterminated subpattern"),
+        ("plan --rounds 0", "at least 1"),
+        ("render --results missing.jsonl", "no results in missing.jsonl"),
+        ("render --results Makefile --page README.md", "README.md is no copy"),
+    ],
+)
+def test_wrong_usage_is_explained(words, complaint):
+    with pytest.raises(subprocess.CalledProcessError) as failure:
+        benchmark(*words.split())
+    assert failure.value.returncode == 2 and complaint in failure.value.stderr
