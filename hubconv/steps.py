@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from hubconv.conversion import Conversion
 from hubconv.errors import HubconvError, needing_room
+from hubconv.formats.worker import stop_idle_workers
 from hubconv.hub.pushed import Pushed, check_repo_name
 from hubconv.options import PushOptions
 from hubconv.progress import log
@@ -22,6 +23,8 @@ from hubconv.results import Result
 
 if TYPE_CHECKING:
     from hubconv.hub.destination import Destination
+
+_LONG_UPLOAD = 2**29  # beside which a worker's next start is short, so it need not hold its memory meanwhile
 
 
 def destination(repo: str, options: PushOptions, renews: bool = False) -> "Destination | None":
@@ -92,6 +95,8 @@ def _push(folder: Path, release: Release, to: "Destination", stated: Collection[
 
     if others := [name for name in folders.unlisted(folder, folders.listed(folder)) if not name.startswith(".")]:
         log.warning("Not part of the release, and so not pushed: %s", ", ".join(others))
+    if sum((folder / name).stat().st_size for name in release.model_files) > _LONG_UPLOAD:
+        stop_idle_workers()
     last_pushed = pushed_card(folder, to.repo, to.branch)
     if last_pushed.exists():
         base = Card.parse(last_pushed.read_bytes(), release.provenance.usage)

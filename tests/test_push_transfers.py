@@ -12,6 +12,7 @@ from huggingface_hub.utils import _auth
 
 import hubconv
 from hubconv import steps
+from hubconv.formats.worker import worker_for
 from support.corpus import HEADS
 from support.hub import FAULTS, WRITER, Refusal
 from support.hub_api import ID_REQUEST_TOKEN, ID_TOKEN
@@ -206,3 +207,11 @@ def test_a_bad_timeout_is_named(value, release, cli, monkeypatch):
     monkeypatch.setenv("HUBCONV_TIMEOUT", value)
     run = cli("push", release, "org/repo")
     assert (run.status, "HUBCONV_TIMEOUT" in run.err) == (2, True)
+
+
+@pytest.mark.parametrize(("limit", "is_kept"), [(2**29, True), (1000, False)])
+def test_a_long_upload_leaves_no_worker_waiting(hub, release, monkeypatch, limit, is_kept):
+    monkeypatch.setattr(steps, "_LONG_UPLOAD", limit)
+    with worker_for("lightseq.run") as worker:
+        assert worker.is_alive
+    assert push(release).commit and worker.is_alive == is_kept

@@ -150,3 +150,10 @@ def worker_for(module: str) -> Iterator[Worker]:
         yield worker
     finally:
         _idle[module].append(_in_use.pop(key))
+
+
+def stop_idle_workers() -> None:
+    for workers in list(_idle.values()):
+        with suppress(IndexError):  # none is left; another thread may take the last at any moment
+            while True:
+                workers.pop().stop()
