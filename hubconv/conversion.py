@@ -17,7 +17,7 @@ from hubconv.job import Job
 from hubconv.progress import log, step
 from hubconv.release.provenance import Description, Provenance, recorded_options
 from hubconv.release.writing import write_plan
-from hubconv.verification.gate import Gate
+from hubconv.verification.gate import Gate, opened
 from hubconv.verification.reference import Reference
 from hubconv.verification.report import TOLERANCE, Drift, Report
 from hubconv.verification.tensors import check_tensors
@@ -69,7 +69,8 @@ class Conversion:
         if not worker or not self._runner:
             return Report(passed=None, drift=[Drift(*item) for item in plan.drift.items()], dropped=dropped)
         exact = self._write_unrounded(folder, scratch) if "dtype" in plan.drift else folder
-        with step("Verifying"), self._running_source():
+        # The result is opened first, so that it loads while the source runs.
+        with step("Verifying"), self._running_source(), opened(worker, exact, plan.constants) as target:
             tensors = check_tensors(model.ledger, plan.tensors, self._writer.stored(folder))
             gate = Gate(
                 source=self._runner,
@@ -79,7 +80,7 @@ class Conversion:
                 left_out=model.left_out,
                 reference=self._reference,
             )
-            return replace(gate.judge(tensors, exact, folder), dropped=dropped, files=digests)
+            return replace(gate.judge(tensors, target, exact, folder), dropped=dropped, files=digests)
 
     def provenance(self) -> Provenance:
         inputs = self.source.inputs()

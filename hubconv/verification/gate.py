@@ -40,14 +40,16 @@ class Gate:
             self._recorded = chosen(self.source.run(self.reference.batch), ())
         self._comparison = Comparison(self.source, batches, self.left_out | self.plan.left_out, self.plan.drift)
 
-    def judge(self, tensors: Check, exact: Path, shipped: Path) -> Report:
-        """`exact` is the shipped folder, or if that has a narrower dtype, the same with the source's."""
+    def judge(self, tensors: Check, target: Generator, exact: Path, shipped: Path) -> Report:
+        """`target` runs `exact`: the shipped folder, or if that has a narrower dtype, the same with the source's."""
         try:
-            report = self._compare(exact)
-            if self.plan.constants:
-                report = replace(report, drift=[self._run_again("engine-constants", exact, None), *report.drift])
+            matching = Matching(self._profile, target.profile())
+            report, constants = self._compare(target, matching), self.plan.constants
+            if constants:
+                drift = self._run_again("engine-constants", exact, None, matching)
+                report = replace(report, drift=[drift, *report.drift])
             if shipped != exact:
-                report = replace(report, drift=[*report.drift, self._run_again("dtype", shipped, self.plan.constants)])
+                report = replace(report, drift=[*report.drift, self._run_again("dtype", shipped, constants, matching)])
         except RunnerError as error:
             report = Report(passed=False, checks=[Check.of("outputs", "the result does not run", [str(error)])])
         recorded = self._reproduce()
@@ -64,22 +66,20 @@ class Gate:
             source_versions=self._profile.versions,
         )
 
-    def _compare(self, folder: Path) -> Report:
+    def _compare(self, target: Generator, matching: Matching) -> Report:
         comparison, declared = self._comparison, self.plan.drift
-        with self._opened(folder, self.plan.constants) as target:
-            matching = Matching(self._profile, target.profile())
-            tokenizer, examples = check_tokenizer(self.source, target, matching, self.plan)
-            found = comparison.run(target, matching)
-            errors = comparison.embedding_errors(target, matching) | comparison.errors(found, matching, declared)
-            which = "each" if any(name.endswith("layer 0") for name in errors) else "the last"
-            summary = f"the embedding of every token, then {which} layer and each head on text"
-            checks = [judged("outputs", summary, errors, self.tolerance), tokenizer]
-            batch, _ = comparison.results[0]  # the sentences
-            if self._profile.causal:
-                checks.append(check_positions(matching.ours, matching.theirs))
-                checks.append(check_continuation(self.source, target, matching, batch, self.tolerance))
-            elif self._profile.decoder:
-                checks.append(check_generation(self.source, target, matching, batch, self.tolerance, declared))
+        tokenizer, examples = check_tokenizer(self.source, target, matching, self.plan)
+        found = comparison.run(target, matching)
+        errors = comparison.embedding_errors(target, matching) | comparison.errors(found, matching, declared)
+        which = "each" if any(name.endswith("layer 0") for name in errors) else "the last"
+        summary = f"the embedding of every token, then {which} layer and each head on text"
+        checks = [judged("outputs", summary, errors, self.tolerance), tokenizer]
+        batch, _ = comparison.results[0]  # the sentences
+        if self._profile.causal:
+            checks.append(check_positions(matching.ours, matching.theirs))
+            checks.append(check_continuation(self.source, target, matching, batch, self.tolerance))
+        elif self._profile.decoder:
+            checks.append(check_generation(self.source, target, matching, batch, self.tolerance, declared))
         drift = []
         for kind, description in declared.items():
             if kind == "second-gelu":
@@ -88,13 +88,9 @@ class Gate:
                 drift.append(Drift(kind, description, example=examples.get(kind)))
         return Report(passed=None, checks=checks, drift=drift, versions=matching.theirs.versions)
 
-    def _opened(self, folder: Path, constants: Constants | None) -> AbstractContextManager[Generator]:
-        return self.worker.opened(folder.absolute(), *([constants] if constants else []))
-
-    def _run_again(self, kind: DriftKind, folder: Path, constants: Constants | None) -> Drift:
-        """With one kind of drift put back in."""
-        with self._opened(folder, constants) as target:
-            matching = Matching(self._profile, target.profile())
+    def _run_again(self, kind: DriftKind, folder: Path, constants: Constants | None, matching: Matching) -> Drift:
+        """With one kind of drift put back in. None of those touches the tokens."""
+        with opened(self.worker, folder, constants) as target:
             errors = self._comparison.errors(self._comparison.run(target, matching), matching, self.plan.drift)
         if not np.isfinite(list(errors.values())).all():
             raise RunnerError(f"with the drift {kind}, the outputs are missing or not finite")
@@ -112,6 +108,10 @@ class Gate:
         return [self.reference.check(self._recorded, self._profile, self.tolerance)]
 
 
+def opened(worker: Worker, folder: Path, constants: Constants | None = None) -> AbstractContextManager[Generator]:
+    return worker.opened(folder.absolute(), *([constants] if constants else []))
+
+
 def _shortened(profile: Profile, positions: int) -> Profile:
     decoder = _shortened(profile.decoder, positions) if profile.decoder else None
     return replace(profile, positions=min(profile.positions, positions), decoder=decoder)
@@ -120,7 +120,7 @@ def _shortened(profile: Profile, positions: int) -> Profile:
 def check_runs(worker: Worker, folder: Path) -> Check:
     """All that can be known without the source: the result loads, and gives finite values."""
     try:
-        with worker.opened(folder.absolute()) as target:
+        with opened(worker, folder) as target:
             profile = target.profile()
             batch = probes.sentences(target, profile)
             if width := profile.encoded_width:
