@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 import h5py
 
@@ -30,22 +30,16 @@ def load(blob: Blob) -> dict[str, Tensor]:
 
 def dump(tensors: Mapping[str, Tensor]) -> Stream:
     """No tensor may be empty or bfloat16."""
-    pieces: list[bytes | Tensor] = []
+    parts = []
     # The skeleton is sparse: it has holes where the values belong.
     with needing_temporary_room("the outline of an HDF5 file"), tempfile.TemporaryFile() as skeleton:
         starts = _lay_out(skeleton, tensors)
-        size = skeleton.seek(0, os.SEEK_END)
         skeleton.seek(0)
         for path in sorted(starts, key=starts.__getitem__):
-            pieces += [skeleton.read(starts[path] - skeleton.tell()), tensors[path]]
-            skeleton.seek(tensors[path].nbytes, os.SEEK_CUR)
-        pieces.append(skeleton.read())
-
-    def blocks() -> Iterator[bytes | memoryview]:
-        for piece in pieces:
-            yield from [piece] if isinstance(piece, bytes) else piece.blocks()
-
-    return Stream(size, blocks)
+            tensor = tensors[path]
+            parts += [Stream.of(skeleton.read(starts[path] - skeleton.tell())), Stream(tensor.nbytes, tensor.blocks)]
+            skeleton.seek(tensor.nbytes, os.SEEK_CUR)
+        return Stream.joined([*parts, Stream.of(skeleton.read())])
 
 
 def _lay_out(skeleton: object, tensors: Mapping[str, Tensor]) -> dict[str, int]:

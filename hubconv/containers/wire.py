@@ -13,8 +13,7 @@ Value = int | float | str | Tensor | Stream  # a tensor is a packed field, and a
 
 def dump(fields: Iterable[tuple[int, Value]]) -> Stream:
     """The fields in the given order. As in proto3, a zero or an empty text is left out. Integers are not negative."""
-    parts = [part for number, value in fields if value for part in _field(number, value)]
-    return Stream(sum(part.size for part in parts), lambda: (block for part in parts for block in part.blocks()))
+    return Stream.joined([part for number, value in fields if value for part in _field(number, value)])
 
 
 def load(message: Blob) -> Iterator[tuple[int, int | float | Blob]]:

@@ -10,7 +10,7 @@ from transformers import GenerationConfig
 
 from hubconv.containers.tensor import Array
 from hubconv.formats.runner import Batch, Output, Profile
-from hubconv.formats.transformers.run.loaded import Loaded, watching
+from hubconv.formats.transformers.run.loaded import Loaded, end_tokens, watching
 
 _LOADER = "AutoModelForCausalLM"
 
@@ -25,8 +25,8 @@ class Causal(Loaded):
     def profile(self) -> Profile:
         tokenizer, positions = self.tokenizer, self.config.max_position_embeddings
         profile = self.side(tokenizer, tokenizer.get_vocab(), self._model.get_input_embeddings(), positions)
-        ends, templates = self._shipped.eos_token_id, tokenizer.chat_template or {}
-        never_ends = tokenizer.eos_token_id not in (ends if isinstance(ends, list) else [ends])
+        templates = tokenizer.chat_template or {}
+        never_ends = tokenizer.eos_token_id not in end_tokens(self._shipped)
         return replace(
             profile,
             pairs=False,

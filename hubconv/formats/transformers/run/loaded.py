@@ -77,6 +77,11 @@ class Loaded:
         )
 
 
+def end_tokens(generation_config: Any) -> list[int | None]:
+    ends = generation_config.eos_token_id
+    return ends if isinstance(ends, list) else [ends]
+
+
 class Seen(Sequence[Any]):
     """Hidden states, which are in memory only while they are looked at."""
 

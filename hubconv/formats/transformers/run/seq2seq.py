@@ -12,7 +12,7 @@ from transformers import AutoTokenizer
 from hubconv.containers.tensor import Array
 from hubconv.formats.greedy import up_to_end
 from hubconv.formats.runner import Batch, Output, Profile
-from hubconv.formats.transformers.run.loaded import Loaded, watching
+from hubconv.formats.transformers.run.loaded import Loaded, end_tokens, watching
 
 _GENERATOR, _CLASSIFIER = "AutoModelForSeq2SeqLM", "AutoModelForSequenceClassification"
 # The publisher's choices of search are set aside. The tokens that start, end and are suppressed are not.
@@ -92,9 +92,9 @@ class Seq2Seq(Loaded):
             "min_new_tokens": None,
             "max_new_tokens": steps + (settings.forced_bos_token_id is not None),
         }
-        ids, mask, ends = torch.tensor(batch.ids), torch.tensor(batch.mask).long(), settings.eos_token_id
+        ids, mask = torch.tensor(batch.ids), torch.tensor(batch.mask).long()
         made = self._model.generate(ids, attention_mask=mask, **_GREEDY, **limits).tolist()
-        return [up_to_end(row, 1, ends if isinstance(ends, list) else [ends]) for row in made]
+        return [up_to_end(row, 1, end_tokens(settings)) for row in made]
 
     def _texts_first(self, hidden: Any) -> Any:
         return hidden.transpose(0, 1) if self.config.model_type == "fsmt" else hidden
