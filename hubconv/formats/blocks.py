@@ -11,7 +11,7 @@ from typing import Any
 
 from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
 
-from hubconv.containers.tensor import Tensor
+from hubconv.containers.tensor import Array, Tensor
 
 _VALUES_AT_ONCE = 2**19  # which stay in the processor's cache
 _MAPPED_AT_ONCE = 2**22
@@ -34,30 +34,47 @@ def row_blocks(tensor: Tensor, inputs: int = 1) -> Iterator[Block]:
 def for_each(work: Callable[[slice, Tensor], object], tensor: Tensor, inputs: int) -> None:
     """Of its `row_blocks`, on all cores. Only the calling thread loads anything."""
     pool = _pool(os.getpid())  # a fork has none of its parent's threads
+
+    def work_off(blocks: Iterator[Block]) -> None:
+        for block in blocks:
+            work(*block)
+
     for group in _groups(tensor, inputs):
+        shared = iter(group)
         with one_blas_thread():
-            list((pool.map if len(group) > 1 else map)(work, *zip(*group, strict=True)))
+            helpers = [pool.submit(work_off, shared) for _ in group[1 : _threads()]]
+            work_off(shared)  # a small matrix can be done before another thread has woken
+            for helper in helpers:
+                if not helper.cancel():
+                    helper.result()
 
 
 def _groups(tensor: Tensor, inputs: int) -> Iterator[list[Block]]:
     """The blocks that are loaded together."""
     rows = min(inputs, _ENOUGH_ROWS)
     for outer, part in _cut(tensor, _MAPPED_AT_ONCE, rows * _threads()):
-        blocks = _cut(_loaded(part), _VALUES_AT_ONCE, rows)
-        yield [(slice(outer.start + inner.start, outer.start + inner.stop), block) for inner, block in blocks]
+        array = part.load()
+        yield [
+            (slice(outer.start + inner.start, outer.start + inner.stop), _held(array[inner], part.dtype))
+            for inner in _slices(part, _VALUES_AT_ONCE, rows)
+        ]
 
 
 def _cut(tensor: Tensor, values: int, rows: int) -> Iterator[Block]:
-    """Into equal parts, of up to that many values or that many rows, whichever is more."""
-    count, tensor = tensor.shape[0], tensor if tensor.gather else _loaded(tensor)  # else each part would load all
+    tensor = tensor if tensor.gather else _held(tensor.load(), tensor.dtype)  # else each part would load all
+    slices = _slices(tensor, values, rows)
+    return ((part, tensor[part] if len(slices) > 1 else tensor) for part in slices)
+
+
+def _slices(tensor: Tensor, values: int, rows: int) -> list[slice]:
+    """Equal parts, of up to that many values or that many rows, whichever is more."""
+    count = tensor.shape[0]
     step = math.ceil(count / math.ceil(min(count / rows, tensor.size / values)))
-    for start in range(0, count, step):
-        yield slice(start, min(start + step, count)), tensor[start : start + step]
+    return [slice(start, min(start + step, count)) for start in range(0, count, step)]
 
 
-def _loaded(tensor: Tensor) -> Tensor:
-    array = tensor.load()
-    return Tensor.viewed(tensor.shape, tensor.dtype, lambda: array)
+def _held(array: Array, dtype: str) -> Tensor:
+    return Tensor.viewed(array.shape, dtype, lambda: array)
 
 
 def one_blas_thread() -> AbstractContextManager[Any]:
