@@ -26,7 +26,6 @@ class Session:
     def _call(self, method: str, arguments: tuple[object, ...]) -> object:
         if method == "next":
             return next(self._outputs, None)
-        self._outputs = iter(())
         result = getattr(self._runner, method)(*arguments)
         if method == "run":
             self._outputs, result = iter(result), None

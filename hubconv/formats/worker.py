@@ -14,6 +14,7 @@ import tempfile
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import count
@@ -79,6 +80,17 @@ class Worker:
             else:  # it may still be importing, which is not worth waiting for
                 self.stop()
 
+    @contextmanager
+    def aside(self) -> Iterator[Executor]:
+        """A thread to wait for this worker on. A failure or an interrupt does not wait for the thread."""
+        with ThreadPoolExecutor(1) as thread:
+            try:
+                yield thread
+            except BaseException:
+                self._process.kill()
+                self._process.wait()
+                raise
+
     def _call(self, number: int, method: str, *arguments: object) -> Any:
         assert self._process.stdin and self._process.stdout
         try:
@@ -119,7 +131,7 @@ class Remote:
         return cast("Array", self._call("embed", batch))
 
     def run(self, batch: Batch) -> Iterator[Output]:
-        """One output at a time, until any other call."""
+        """One output at a time, until the next run."""
         self._call("run", batch)
         while output := self._call("next"):
             yield output

@@ -1,7 +1,9 @@
 """Runs the checks, measures the drift, and gives the verdict."""
 
+from concurrent.futures import Executor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,13 +13,23 @@ from hubconv.formats.runner import Constants, Generator, Profile, Runner
 from hubconv.formats.worker import RunnerError, Worker
 from hubconv.tokenization.drift import TEXT_DRIFT
 from hubconv.verification import probes
-from hubconv.verification.generation import check_continuation, check_generation
+from hubconv.verification.generation import check_generation, generate
 from hubconv.verification.matching import Matching
 from hubconv.verification.outputs import Comparison, Errors, chosen, judged
 from hubconv.verification.positions import check_positions
 from hubconv.verification.reference import Reference
 from hubconv.verification.report import TOLERANCE, Check, Drift, Report
 from hubconv.verification.tokens import check_tokenizer
+
+
+class _Trial:
+    """What is asked of the target before the source has any results."""
+
+    def __init__(self, aside: Executor, target: Generator, source: Profile, comparison: Comparison, plan: Plan) -> None:
+        sentences = comparison.batches[0]
+        self.matching = aside.submit(lambda: Matching(source, target.profile()))
+        self.outputs = aside.submit(lambda: comparison.run(target, self.matching.result()))
+        self.generated = aside.submit(lambda: generate(target, self.matching.result(), sentences, plan.drift))
 
 
 @dataclass(kw_only=True)
@@ -30,7 +42,6 @@ class Gate:
     reference: Reference | None
 
     def __post_init__(self) -> None:
-        # The source runs first, while the worker is still importing its framework.
         whole = self.source.profile()
         self._profile = _shortened(whole, self.plan.positions) if self.plan.positions else whole
         batches = [probes.sentences(self.source, self._profile, with_pairs="pairs" not in self.plan.drift)]
@@ -42,16 +53,20 @@ class Gate:
 
     def judge(self, tensors: Check, target: Generator, exact: Path, shipped: Path) -> Report:
         """`target` runs `exact`: the shipped folder, or if that has a narrower dtype, the same with the source's."""
-        try:
-            matching = Matching(self._profile, target.profile())
-            report, constants = self._compare(target, matching), self.plan.constants
-            if constants:
-                drift = self._run_again("engine-constants", exact, None, matching)
-                report = replace(report, drift=[drift, *report.drift])
-            if shipped != exact:
-                report = replace(report, drift=[*report.drift, self._run_again("dtype", shipped, constants, matching)])
-        except RunnerError as error:
-            report = Report(passed=False, checks=[Check.of("outputs", "the result does not run", [str(error)])])
+        comparison, constants = self._comparison, self.plan.constants
+        with self.worker.aside() as aside:
+            # The target starts on its tasks as soon as its framework is imported. The source runs meanwhile.
+            trial = _Trial(aside, target, self._profile, comparison, self.plan)
+            comparison.run_source()
+            try:
+                again = partial(self._run_again, trial.matching.result())
+                first = [aside.submit(again, "engine-constants", exact, None)] if constants else []
+                last = [aside.submit(again, "dtype", shipped, constants)] if shipped != exact else []
+                report = self._compare(target, trial)
+                before, after = ([drift.result() for drift in runs] for runs in (first, last))
+                report = replace(report, drift=[*before, *report.drift, *after])
+            except RunnerError as error:
+                report = Report(passed=False, checks=[Check.of("outputs", "the result does not run", [str(error)])])
         recorded = self._reproduce()
         checks = [tensors, *report.checks, *recorded]
         is_reproduced = any(
@@ -66,20 +81,17 @@ class Gate:
             source_versions=self._profile.versions,
         )
 
-    def _compare(self, target: Generator, matching: Matching) -> Report:
-        comparison, declared = self._comparison, self.plan.drift
+    def _compare(self, target: Generator, trial: _Trial) -> Report:
+        comparison, declared, matching = self._comparison, self.plan.drift, trial.matching.result()
         tokenizer, examples = check_tokenizer(self.source, target, matching, self.plan)
-        found = comparison.run(target, matching)
-        errors = comparison.embedding_errors(target, matching) | comparison.errors(found, matching, declared)
+        errors = comparison.errors(found := trial.outputs.result(), matching, declared)
+        further = [check_positions(matching.ours, matching.theirs)] if self._profile.causal else []
+        if self._profile.causal or self._profile.decoder:
+            further.append(check_generation(self.source, trial.generated.result(), matching, self.tolerance, declared))
+        errors = comparison.embedding_errors(target, matching) | errors
         which = "each" if any(name.endswith("layer 0") for name in errors) else "the last"
         summary = f"the embedding of every token, then {which} layer and each head on text"
-        checks = [judged("outputs", summary, errors, self.tolerance), tokenizer]
-        batch, _ = comparison.results[0]  # the sentences
-        if self._profile.causal:
-            checks.append(check_positions(matching.ours, matching.theirs))
-            checks.append(check_continuation(self.source, target, matching, batch, self.tolerance))
-        elif self._profile.decoder:
-            checks.append(check_generation(self.source, target, matching, batch, self.tolerance, declared))
+        checks = [judged("outputs", summary, errors, self.tolerance), tokenizer, *further]
         drift = []
         for kind, description in declared.items():
             if kind == "second-gelu":
@@ -88,7 +100,7 @@ class Gate:
                 drift.append(Drift(kind, description, example=examples.get(kind)))
         return Report(passed=None, checks=checks, drift=drift, versions=matching.theirs.versions)
 
-    def _run_again(self, kind: DriftKind, folder: Path, constants: Constants | None, matching: Matching) -> Drift:
+    def _run_again(self, matching: Matching, kind: DriftKind, folder: Path, constants: Constants | None) -> Drift:
         """With one kind of drift put back in. None of those touches the tokens."""
         with opened(self.worker, folder, constants) as target:
             errors = self._comparison.errors(self._comparison.run(target, matching), matching, self.plan.drift)

@@ -1,6 +1,7 @@
 """The `generation` check. The target decodes greedily, and the source must have chosen each of its tokens."""
 
 from collections.abc import Collection
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,18 +14,38 @@ from hubconv.verification.report import Check
 _TEXTS, _STEPS = 2, 8
 
 
+class Generated(NamedTuple):
+    texts: Batch
+    start: list[int]  # of the decoder, or a language model's prompt, in the source's ids
+    steps: int
+    results: list[list[int]]  # in the target's ids
+
+
+def generate(target: Generator, matching: Matching, batch: Batch, drift: Collection[str]) -> Generated | None:
+    """The target's half of the check, which needs nothing from the source. None if either cannot generate."""
+    if matching.ours.causal:  # one text is enough, since each step reads all the weights
+        start = batch.ids[0, batch.mask[0]][: matching.ours.positions // 2].tolist()
+        texts, steps = without_padding(np.array([start])), matching.ours.positions - len(start)
+    elif decoder := matching.decoder:
+        start = decoder.ours.start[:1] if "forced-bos" in drift else decoder.ours.start
+        texts, steps = _last_texts(batch), decoder.ours.positions - len(start) - 1
+    else:
+        return None
+    steps = min(_STEPS, steps)
+    return Generated(texts, start, steps, target.generate(matching.batch(texts), steps))
+
+
 def check_generation(
-    source: Runner, target: Generator, matching: Matching, batch: Batch, tolerance: float, drift: Collection[str]
+    source: Runner, generated: Generated | None, matching: Matching, tolerance: float, drift: Collection[str]
 ) -> Check:
     """With that drift, the target may lack the source's rules: never padding, and no end as the first token."""
-    if not (decoder := matching.decoder):
+    if generated and matching.ours.causal:
+        return _check_continuation(source, generated, matching, tolerance)
+    if not generated or not (decoder := matching.decoder):
         return Check.of("generation", "not run", ["the result has no decoder"])
     end, pad = (decoder.ours.ids[decoder.ours.special[role]] for role in ("eos", "pad"))
     strict = "generation-settings" not in drift and not matching.ours.versions  # transformers has no such rules
-    start = decoder.ours.start[:1] if "forced-bos" in drift else decoder.ours.start
-    steps, problems, count = min(_STEPS, decoder.ours.positions - len(start) - 1), [], 0
-    texts = _last_texts(batch)  # together, since each step reads all the weights
-    results = target.generate(matching.batch(texts), steps)
+    (texts, start, steps, results), problems, count = generated, [], 0
     answers = [[*start, *decoder.back(made[len(start) :])] for made in results]
     length = max(2, *map(len, answers)) - 1
     decoder_ids = np.array([[*tokens, *[pad] * length][:length] for tokens in answers])
@@ -48,11 +69,8 @@ def check_generation(
     return Check.of("generation", f"{count} tokens of greedy decoding", problems)
 
 
-def check_continuation(source: Runner, target: Generator, matching: Matching, batch: Batch, tolerance: float) -> Check:
-    """For a language model. One text is enough, since each step reads all the weights."""
-    prompt = batch.ids[0, batch.mask[0]][: matching.ours.positions // 2]
-    steps = min(_STEPS, matching.ours.positions - len(prompt))
-    (made,) = target.generate(without_padding(matching.forward[prompt][None]), steps)
+def _check_continuation(source: Runner, generated: Generated, matching: Matching, tolerance: float) -> Check:
+    _, prompt, steps, (made,) = generated
     ids = np.array([matching.back(made)])
     if len(made) != len(prompt) + steps or not np.array_equal(ids[0, : len(prompt)], prompt):
         return Check.of("generation", "not run", [f"the result starts or stops wrongly: {made}"])
@@ -66,6 +84,7 @@ def check_continuation(source: Runner, target: Generator, matching: Matching, ba
 
 
 def _last_texts(batch: Batch) -> Batch:
+    """They are decoded together, since each step reads all the weights."""
     part = np.s_[-_TEXTS:, : batch.mask[-_TEXTS:].sum(1).max()]
     encoded = None if batch.encoded is None else batch.encoded[part]
     return Batch(batch.ids[part], batch.mask[part], batch.token_types[part], encoded=encoded)

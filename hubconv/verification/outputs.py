@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 
@@ -75,13 +75,15 @@ class Comparison:
     """The source's results on some batches, to hold a target against."""
 
     def __init__(self, source: Runner, batches: list[Batch], left_out: Collection[str], drift: Collection[str]) -> None:
-        self._source, self._left_out, self._drift = source, left_out, drift
-        self.results = [(batch, Kept(source.run(batch))) for batch in batches]
+        self._source, self.batches, self._left_out, self._drift = source, batches, left_out, drift
+        self._wanted: list[Kept] = []
         if "encoder" in drift:  # the target has none, and is given the source's output
-            self.results = [
-                (batch._replace(encoded=np.array(outputs.without(())["encoder_last_hidden_state"].load())), outputs)
-                for batch, outputs in self.results
-            ]
+            self.run_source()
+            encoded = (np.array(outputs.without(())["encoder_last_hidden_state"].load()) for outputs in self._wanted)
+            self.batches = [batch._replace(encoded=values) for batch, values in zip(batches, encoded, strict=True)]
+
+    def run_source(self) -> None:
+        self._wanted = self._wanted or [Kept(self._source.run(batch)) for batch in self.batches]
 
     def embedding_errors(self, target: Runner, matching: Matching) -> Errors:
         errors = Errors()
@@ -92,11 +94,11 @@ class Comparison:
         return errors
 
     def run(self, target: Runner, matching: Matching) -> list[Kept]:
-        return [Kept(target.run(matching.batch(batch))) for batch, _ in self.results]
+        return [Kept(target.run(matching.batch(batch))) for batch in self.batches]
 
     def errors(self, found: list[Kept], matching: Matching, without: Collection[str]) -> Errors:
         errors = Errors()
-        for (batch, outputs), others in zip(self.results, found, strict=True):
+        for batch, outputs, others in zip(self.batches, self._wanted, found, strict=True):
             ours, theirs = outputs.without(without), others.without(())
             for name in (name for name in ours if name not in self._left_out):
                 mask, other = unpadded(name, batch, matching.ours), theirs[name].load() if name in theirs else None
@@ -113,10 +115,17 @@ class Comparison:
         extra = matching.extra[matching.extra < matching.theirs.rows]
         ours = np.concatenate([matching.our_ids[real], np.full(len(extra), matching.unknown)])
         theirs = np.concatenate([matching.their_ids[real], extra])
-        with ThreadPoolExecutor(1) as waiter:  # for the worker, while the source computes
+
+        def compare(wanted: Array, batch: Batch) -> float:
+            return error(wanted, target.embed(batch))
+
+        with ThreadPoolExecutor(1) as thread:  # for one block, while the source computes the next
+            pending: list[Future[float]] = []
             for indices, types in probes.covering(len(ours), matching.ours, with_pairs="pairs" not in self._drift):
                 mask = np.ones(indices.shape, bool)
                 sides = ((ours[indices], types), (theirs[indices], matching.token_types(types)))
                 mine, other = (Batch(ids, mask, kinds, ids if is_decoder else None) for ids, kinds in sides)
-                found = waiter.submit(target.embed, other)
-                yield error(self._source.embed(mine), found.result())
+                pending.append(thread.submit(compare, self._source.embed(mine), other))
+                if len(pending) > 1:
+                    yield pending.pop(0).result()
+            yield from (last.result() for last in pending)
