@@ -57,7 +57,7 @@ class Conversion:
 
     def write(self, folder: Path) -> dict[str, str]:
         """Returns each file's SHA-256."""
-        digests, details = write_plan(folder, self.plan, "Writing")
+        digests, details = write_plan(folder, self.plan, "Writing", is_read_next=bool(self._job.worker))
         usage = replace(self.plan.usage, details={**self.plan.usage.details, **details})
         self.plan = replace(self.plan, usage=usage)
         return digests

@@ -20,7 +20,9 @@ def test_each_consumer_gets_its_stream(seed, monkeypatch):
     parts = [Stream.of(chance.randbytes(chance.randrange(50))) for _ in range(3)]
     streams = {name: Stream.joined(chance.choices(parts, k=chance.randrange(30))) for name in "abc"} | {"d": parts[0]}
     received = {name: (bytearray(), bytearray()) for name in streams}
-    feeding.feed(streams, {name: [copy.extend for copy in copies] for name, copies in received.items()})
+    counts = []
+    feeding.feed(streams, {name: [copy.extend for copy in copies] for name, copies in received.items()}, counts.append)
+    assert sum(counts) == sum(stream.size for stream in streams.values())
     for name, stream in streams.items():
         assert received[name] == (b"".join(stream.blocks()),) * 2 and len(received[name][0]) == stream.size
 
@@ -30,7 +32,7 @@ def test_the_failure_of_a_consumer_is_raised():
         raise OSError("no room")
 
     with pytest.raises(OSError, match="no room"):
-        feeding.feed({"a": Stream.of(b"1")}, {"a": [len, full]})
+        feeding.feed({"a": Stream.of(b"1")}, {"a": [len, full]}, bool)
 
 
 def test_both_gluonnlp_files_get_a_tensor_that_is_made_once(monkeypatch):

@@ -28,7 +28,7 @@ main()
 """
 STEPS = {
     "download": "before hubconv.pull.store:Entry keep",
-    "write": "before hubconv.release.writing cut",
+    "write": "before hubconv.containers.disk cut",
     "verify": "before hubconv.verification.gate:Gate judge",
     "papers": "after hubconv.release.folder write_papers",
     "upload": "after huggingface_hub:HfApi preupload_lfs_files",

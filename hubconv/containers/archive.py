@@ -15,7 +15,8 @@ from typing import IO, Any
 
 from isal import igzip
 
-from hubconv.containers.blob import BLOCK, Blob
+from hubconv.containers.blob import Blob
+from hubconv.containers.disk import WRITE_SIZE
 from hubconv.containers.limits import MAX_MEMBERS, MAX_NAME
 from hubconv.containers.unpacking import Unpacked
 from hubconv.errors import HubconvError, parsing
@@ -106,7 +107,7 @@ def open_zip(blob: Blob) -> Zip:
                 return raw(entry.file_size, name, entry.CRC or None)  # torch can be told to write 0 for a checksum
             # zipfile bounds only what deflate makes of one read.
             is_bzip2 = entry.compress_type == zipfile.ZIP_BZIP2
-            count = 4096 if entry.compress_type == zipfile.ZIP_LZMA else BLOCK
+            count = 4096 if entry.compress_type == zipfile.ZIP_LZMA else WRITE_SIZE
             with bz2.open(raw(entry.compress_size).open()) if is_bzip2 else archive.open(entry) as file:
                 content = unpacked.add(name, iter(partial(file.read, count), b""), entry.compress_size / blob.expansion)
             if content.size != entry.file_size:
@@ -190,7 +191,7 @@ def _openers(
 
 def _counted(plain: IO[bytes], packed: IO[bytes], advance: Advance) -> Iterator[bytes]:
     done = 0
-    while block := plain.read(BLOCK):
+    while block := plain.read(WRITE_SIZE):
         advance(packed.tell() - done)
         done = packed.tell()
         yield block

@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 from hubconv.containers.blob import Blob
+from hubconv.containers.disk import cut
 from hubconv.containers.stream import Stream
 from hubconv.errors import needing_temporary_room
 from hubconv.source import Source
@@ -22,5 +23,5 @@ def scratch_folder(source: Source, files: dict[str, Blob | Stream]) -> Path:
             path.symlink_to(whole.absolute())
         else:
             with needing_temporary_room(name), path.open("wb") as file:
-                file.writelines(content.blocks())
+                file.writelines(piece for block in content.blocks() for piece in cut(block))
     return folder

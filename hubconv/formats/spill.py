@@ -8,6 +8,7 @@ from typing import IO
 import numpy as np
 
 from hubconv.containers.blob import Blob
+from hubconv.containers.disk import cut
 from hubconv.containers.tensor import Array, Tensor
 from hubconv.errors import needing_temporary_room
 
@@ -20,9 +21,9 @@ class Spill:
         weakref.finalize(self, _discard, self._file)
 
     def keep(self, array: Array) -> Tensor:
-        start, shape, dtype = self._file.tell(), array.shape, array.dtype
+        start, size, shape, dtype = self._file.tell(), array.nbytes, array.shape, array.dtype
         with needing_temporary_room("the model's outputs"):
-            size = self._file.write(np.ascontiguousarray(array).data)
+            self._file.writelines(cut(np.ravel(array).view(np.uint8).data))
             self._file.flush()
 
         def view() -> Array:

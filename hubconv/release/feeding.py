@@ -7,7 +7,9 @@ from contextlib import ExitStack
 from itertools import zip_longest
 
 from hubconv.containers.blob import BLOCK
+from hubconv.containers.disk import cut
 from hubconv.containers.stream import Stream
+from hubconv.progress import Advance
 
 Consumer = Callable[[memoryview], None]
 _Addressed = tuple[memoryview, list[str]]  # a block, and the streams that it belongs to
@@ -16,7 +18,7 @@ _SMALLEST_LOAD = BLOCK // 2  # waking a thread for each bias or header would cos
 _LOADS_IN_FLIGHT = 8
 
 
-def feed(streams: Mapping[str, Stream], consumers: Mapping[str, list[Consumer]]) -> None:
+def feed(streams: Mapping[str, Stream], consumers: Mapping[str, list[Consumer]], advance: Advance) -> None:
     """Each consumer gets every block of the stream of its name, in order."""
     pending: deque[Future[None]] = deque()
     with ExitStack() as stack:
@@ -27,14 +29,11 @@ def feed(streams: Mapping[str, Stream], consumers: Mapping[str, list[Consumer]])
         ]
         for load in _loads(_in_step(streams)):
             pending += (thread.submit(_give, load, name, consumer) for thread, name, consumer in threads)
+            advance(sum(len(block) * len(names) for block, names in load))
             while len(pending) > _LOADS_IN_FLIGHT * len(threads):
                 pending.popleft().result()
         for future in pending:
             future.result()
-
-
-def cut(content: memoryview, size: int) -> Iterator[memoryview]:
-    return (content[start : start + size] for start in range(0, len(content), size))
 
 
 def _in_step(streams: Mapping[str, Stream]) -> Iterator[_Addressed]:
@@ -44,7 +43,7 @@ def _in_step(streams: Mapping[str, Stream]) -> Iterator[_Addressed]:
         for name, part in zip(streams, parts, strict=True):
             owners[part].append(name)
         for part, names in owners.items():
-            yield from ((block, names) for piece in part.blocks() for block in cut(memoryview(piece), BLOCK))
+            yield from ((block, names) for piece in part.blocks() for block in cut(piece, BLOCK))
 
 
 def _loads(blocks: Iterable[_Addressed]) -> Iterator[list[_Addressed]]:

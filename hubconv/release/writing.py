@@ -4,20 +4,20 @@ import hashlib
 import shutil
 from collections.abc import Mapping
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
-from typing import IO
 
+from hubconv.containers.disk import new_file
 from hubconv.errors import HubconvError
 from hubconv.formats.plan import Plan, Written
-from hubconv.progress import Advance, human_size, step
-from hubconv.release.feeding import Consumer, cut, feed
+from hubconv.progress import human_size, step
+from hubconv.release.feeding import Consumer, feed
 
-_WRITE_SIZE = 2**18  # larger writes make Linux look for huge pages, which in a virtual machine can be ten times slower
 _ROOM_FOR_PAPERS = 2**20
 
 
-def write_plan(folder: Path, plan: Plan, title: str) -> tuple[dict[str, str], Mapping[str, str]]:
+def write_plan(
+    folder: Path, plan: Plan, title: str, is_read_next: bool = True
+) -> tuple[dict[str, str], Mapping[str, str]]:
     """Returns each file's SHA-256, and what the card must know of their names."""
     files = plan.files
     total, free = sum(file.size for file in files.values()), shutil.disk_usage(folder).free
@@ -31,9 +31,9 @@ def write_plan(folder: Path, plan: Plan, title: str) -> tuple[dict[str, str], Ma
                 consumers: dict[str, list[Consumer]] = {}
                 for name in together:
                     (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                    write = partial(_write, stack.enter_context((folder / name).open("xb")), advance)
+                    write = stack.enter_context(new_file(folder / name, files[name].size, is_read_next))
                     consumers[name] = [sha256[name].update, write, *([sha1[name].update] if plan.finish else [])]
-                feed({name: files[name] for name in together}, consumers)
+                feed({name: files[name] for name in together}, consumers, advance)
     digests = {name: digest.hexdigest() for name, digest in sha256.items()}
     if not plan.finish:
         return digests, {}
@@ -45,8 +45,3 @@ def write_plan(folder: Path, plan: Plan, title: str) -> tuple[dict[str, str], Ma
         (folder / name).write_bytes(content)
         digests[name] = hashlib.sha256(content).hexdigest()
     return digests, finish.details
-
-
-def _write(file: IO[bytes], advance: Advance, block: memoryview) -> None:
-    file.writelines(cut(block, _WRITE_SIZE))
-    advance(len(block))
