@@ -102,8 +102,8 @@ def _vocabularies(
     is_for_both = network.shares_tokens or not re.fullmatch(r"(.*/)?dict\.[^/]+\.txt", blob.name)
     if not other and not is_for_both:
         raise HubconvError("The decoder has an embedding of its own. Supply its dictionary with --target-dict.")
-    other = other or blob
-    theirs = dictionary.vocabulary(other, dictionary.read_symbols(other), task.added, network.rows("decoder"), pieces)
+    other, listed = (other, dictionary.read_symbols(other)) if other else (blob, listed)
+    theirs = dictionary.vocabulary(other, listed, task.added, network.rows("decoder"), pieces)
     if theirs != symbols and network.shares_tokens:
         raise HubconvError(f"The model has one embedding for both sides, but {blob.name} and {other.name} differ.")
     return task, [symbols] if theirs == symbols else [symbols, theirs]
