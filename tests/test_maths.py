@@ -62,3 +62,13 @@ def test_a_difference_shows_in_any_block_but_not_in_padding(change, error):
         found = wanted.copy()
         found[place] += change
         assert outputs.error(wanted, found, mask) == (error if mask[place[:2]] else 0)
+
+
+@pytest.mark.parametrize("failing", range(6))
+def test_the_failure_of_any_block_is_raised(failing):
+    def work(rows, block):
+        if rows.start == failing:
+            raise MemoryError
+
+    with pytest.raises(MemoryError):
+        blocks.for_each(work, Tensor.filled((6, 50), "float32", 1), inputs=1)
