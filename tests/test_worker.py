@@ -28,6 +28,14 @@ def test_other_calls_do_not_end_a_run(opened):
         assert ours.name == theirs.name and np.array_equal(ours.values, theirs.values)
 
 
+@pytest.mark.posix("signals a process")
+def test_a_worker_leaves_an_interrupt_to_its_parent(opened):
+    worker, runner, batch = opened
+    wanted = runner.embed(batch)
+    worker._process.send_signal(signal.SIGINT)
+    assert np.array_equal(runner.embed(batch), wanted)
+
+
 @pytest.mark.posix("stops a process")
 def test_an_interrupt_does_not_wait_for_the_worker(opened):
     worker, runner, batch = opened

@@ -2,6 +2,7 @@
 
 import gc
 import pickle
+import signal
 import sys
 from collections.abc import Callable, Iterator
 from importlib import import_module
@@ -42,6 +43,7 @@ def _attempt(work: Callable[[], object]) -> Reply:
 
 
 def serve(name: str) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # a terminal sends it here too, but the parent decides when this ends
     calls, replies = calls_and_replies()
     gc.disable()  # a framework's import makes millions of objects, and no garbage
     module, sessions = import_module(f"hubconv.formats.{name}"), dict[int, Session]()

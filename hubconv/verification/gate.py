@@ -62,7 +62,7 @@ class Gate:
                 again = partial(self._run_again, trial.matching.result())
                 first = [aside.submit(again, "engine-constants", exact, None)] if constants else []
                 last = [aside.submit(again, "dtype", shipped, constants)] if shipped != exact else []
-                report = self._compare(target, trial)
+                report = self._compare(target, trial, aside)
                 before, after = ([drift.result() for drift in runs] for runs in (first, last))
                 report = replace(report, drift=[*before, *report.drift, *after])
             except RunnerError as error:
@@ -81,14 +81,14 @@ class Gate:
             source_versions=self._profile.versions,
         )
 
-    def _compare(self, target: Generator, trial: _Trial) -> Report:
+    def _compare(self, target: Generator, trial: _Trial, aside: Executor) -> Report:
         comparison, declared, matching = self._comparison, self.plan.drift, trial.matching.result()
         tokenizer, examples = check_tokenizer(self.source, target, matching, self.plan)
         errors = comparison.errors(found := trial.outputs.result(), matching, declared)
         further = [check_positions(matching.ours, matching.theirs)] if self._profile.causal else []
         if self._profile.causal or self._profile.decoder:
             further.append(check_generation(self.source, trial.generated.result(), matching, self.tolerance, declared))
-        errors = comparison.embedding_errors(target, matching) | errors
+        errors = comparison.embedding_errors(target, matching, aside) | errors
         which = "each" if any(name.endswith("layer 0") for name in errors) else "the last"
         summary = f"the embedding of every token, then {which} layer and each head on text"
         checks = [judged("outputs", summary, errors, self.tolerance), tokenizer, *further]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future
 
 import numpy as np
 
@@ -85,12 +85,12 @@ class Comparison:
     def run_source(self) -> None:
         self._wanted = self._wanted or [Kept(self._source.run(batch)) for batch in self.batches]
 
-    def embedding_errors(self, target: Runner, matching: Matching) -> Errors:
+    def embedding_errors(self, target: Runner, matching: Matching, aside: Executor) -> Errors:
         errors = Errors()
         if "encoder" not in self._drift:
-            errors["embeddings"] = max(self._embedding_errors(target, matching, is_decoder=False))
+            errors["embeddings"] = max(self._embedding_errors(target, matching, aside, is_decoder=False))
         if matching.decoder:
-            errors["decoder embeddings"] = max(self._embedding_errors(target, matching.decoder, is_decoder=True))
+            errors["decoder embeddings"] = max(self._embedding_errors(target, matching.decoder, aside, is_decoder=True))
         return errors
 
     def run(self, target: Runner, matching: Matching) -> list[Kept]:
@@ -106,7 +106,9 @@ class Comparison:
                 errors[name] = max(errors.get(name, 0), error(ours[name].load(), other, mask, by_token))
         return errors
 
-    def _embedding_errors(self, target: Runner, matching: Matching, is_decoder: bool) -> Iterator[float]:
+    def _embedding_errors(
+        self, target: Runner, matching: Matching, aside: Executor, is_decoder: bool
+    ) -> Iterator[float]:
         if matching.theirs.positions < matching.ours.positions:
             yield math.inf
             return
@@ -119,13 +121,12 @@ class Comparison:
         def compare(wanted: Array, batch: Batch) -> float:
             return error(wanted, target.embed(batch))
 
-        with ThreadPoolExecutor(1) as thread:  # for one block, while the source computes the next
-            pending: list[Future[float]] = []
-            for indices, types in probes.covering(len(ours), matching.ours, with_pairs="pairs" not in self._drift):
-                mask = np.ones(indices.shape, bool)
-                sides = ((ours[indices], types), (theirs[indices], matching.token_types(types)))
-                mine, other = (Batch(ids, mask, kinds, ids if is_decoder else None) for ids, kinds in sides)
-                pending.append(thread.submit(compare, self._source.embed(mine), other))
-                if len(pending) > 1:
-                    yield pending.pop(0).result()
-            yield from (last.result() for last in pending)
+        pending: list[Future[float]] = []  # one block is compared while the source computes the next
+        for indices, types in probes.covering(len(ours), matching.ours, with_pairs="pairs" not in self._drift):
+            mask = np.ones(indices.shape, bool)
+            sides = ((ours[indices], types), (theirs[indices], matching.token_types(types)))
+            mine, other = (Batch(ids, mask, kinds, ids if is_decoder else None) for ids, kinds in sides)
+            pending.append(aside.submit(compare, self._source.embed(mine), other))
+            if len(pending) > 1:
+                yield pending.pop(0).result()
+        yield from (last.result() for last in pending)
