@@ -23,6 +23,8 @@ from hubconv.release.release import Release
 from hubconv.verification.gate import check_runs
 from hubconv.verification.report import TOLERANCE, Check, Report
 
+_HAS_FAILED = "the last comparison with its source failed, as verification.json says; --from repeats it"
+
 
 def audit(copy: Copy, options: VerifyOptions) -> Report:
     release = folders.read_release(copy.folder)
@@ -34,6 +36,8 @@ def audit(copy: Copy, options: VerifyOptions) -> Report:
 
 
 def _alone(folder: Path, release: Release) -> Report:
+    if release.report.passed is False:  # that it runs does not undo that
+        return Report(passed=False, checks=[Check.of("recorded", "not run", [_HAS_FAILED])])
     with worker_for(f"{recipes.target_named(release.provenance.target)}.run") as worker:
         runs = check_runs(worker, folder)
     return Report(passed=runs.passed, checks=[runs])

@@ -53,6 +53,7 @@ class Source:
         self.implied: SourceOptions = {}  # what the source's place on disk has said, for the card to repeat
         self._members = Members(options, self.implied)
         self._made: dict[object, object] = {}
+        self._broken: dict[Path, HubconvError] = {}
         self._asked: set[str] = set()
         self._unavailable: set[str] = set()
 
@@ -72,7 +73,12 @@ class Source:
         """The files of a folder, with its subfolders if `deep`, or the members of an archive."""
         if path.is_dir():
             return self.once((path, deep), lambda: self._inputs.folder("checkpoint", path, path.name, deep))
-        return self.once(path, lambda: open_archive(self._inputs.file("checkpoint", path, path.name)))
+        if path not in self._broken:
+            try:
+                return self.once(path, lambda: open_archive(self._inputs.file("checkpoint", path, path.name)))
+            except HubconvError as error:
+                self._broken[path] = error  # finding that out may have taken a whole unpacking
+        raise self._broken[path]
 
     def around(self, marker: str) -> Tree:
         """What was named, or the folder with the file `marker` if a file or subfolder of that was named."""
