@@ -51,7 +51,7 @@ $(DEMO)/installed $(TEST)/installed $(BENCH)/installed: pyproject.toml constrain
 
 # Only the benchmark needs CTranslate2. It also times an import of typer.
 $(BENCH)/peer: $(BENCH)/installed
-	$(BENCH)/$(BIN)/pip install --quiet --constraint constraints.txt ctranslate2==4.9.5 typer
+	$(BENCH)/$(BIN)/pip install --quiet --constraint constraints.txt ctranslate2==4.9.6 typer
 	touch $@
 
 # Releases must also load in transformers 4. The tests put this folder on the path of a process, ahead of version 5.

@@ -83,7 +83,7 @@ runs:
         VENV: ${{ runner.temp }}/hubconv-venv
         PACKAGE: ${{ inputs.tf == 'true' && '.[tf]' || '.' }}
       run: |
-        uv venv --no-project --python 3.11 --allow-existing "$VENV"
+        uv venv --no-project --python 3.14 --allow-existing "$VENV"
         uv pip install --python "$VENV" --no-cache --torch-backend cpu --constraints constraints.txt "$PACKAGE"
 
     - id: run

@@ -5,7 +5,6 @@ import os
 import re
 import time
 from collections.abc import Callable, Mapping
-from typing import TypeVar
 
 from hubconv.errors import HubconvError, UsageError
 from hubconv.progress import log
@@ -14,7 +13,6 @@ RETRIES = 5
 LONGEST_WAIT = 600  # seconds; the Hub's rate limits last for 300
 TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504)
 
-Result = TypeVar("Result")
 
 _SECRETS = [
     (r"(https?://)[^\s/?]*@", r"\1"),
@@ -73,7 +71,7 @@ class Retries:
         time.sleep(seconds)
 
 
-def retrying(work: Callable[[], Result]) -> Result:
+def retrying[Result](work: Callable[[], Result]) -> Result:
     """For work that does no harm when it is done twice."""
     retries = Retries()
     while True:
@@ -83,7 +81,7 @@ def retrying(work: Callable[[], Result]) -> Result:
             retries.wait(fault)
 
 
-def settled(change: Callable[[], Result], find: Callable[[], Result | None]) -> Result:
+def settled[Result](change: Callable[[], Result], find: Callable[[], Result | None]) -> Result:
     """For work that must not be done twice. After each failure, `find` looks whether it took effect all the same."""
     retries = Retries()
     while True:

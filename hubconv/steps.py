@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 _LONG_UPLOAD = 2**29  # beside which a worker's next start is short, so it need not hold its memory meanwhile
 
 
-def destination(repo: str, options: PushOptions, renews: bool = False) -> "Destination | None":
+def destination(repo: str, options: PushOptions, renews: bool = False) -> Destination | None:
     check_repo_name(repo)
     if options.get("dry_run"):
         log.info("A dry run does not look at %s, whose own card text and licence a push would keep.", repo)
@@ -81,7 +81,7 @@ def resume(conversion: Conversion, kept: Path, statement: Statement, place: Plac
     return None
 
 
-def deliver(folder: Path, release: Release, to: "Destination | None" = None, stated: Collection[str] = ()) -> Result:
+def deliver(folder: Path, release: Release, to: Destination | None = None, stated: Collection[str] = ()) -> Result:
     """`stated` are the keys of the front matter that options have just set."""
     pushed = _push(folder, release, to, stated) if to else None
     if (pushed.license if pushed else release.card.license) == "unknown":
@@ -90,7 +90,7 @@ def deliver(folder: Path, release: Release, to: "Destination | None" = None, sta
     return Result(folder, files, release.report, pushed)
 
 
-def _push(folder: Path, release: Release, to: "Destination", stated: Collection[str]) -> Pushed:
+def _push(folder: Path, release: Release, to: Destination, stated: Collection[str]) -> Pushed:
     from hubconv.hub.commit import push_release
 
     if others := [name for name in folders.unlisted(folder, folders.listed(folder)) if not name.startswith(".")]:

@@ -135,7 +135,7 @@ def test_a_flipped_bit_in_a_file_with_a_checksum(name, file, at):
 
 
 @pytest.mark.parametrize("name", ONE_OF_EACH)
-@pytest.mark.parametrize("method", ["gzip", "ZIP_STORED", "ZIP_DEFLATED", "ZIP_BZIP2", "ZIP_LZMA"])
+@pytest.mark.parametrize("method", ["gzip", "ZIP_STORED", "ZIP_DEFLATED", "ZIP_BZIP2", "ZIP_LZMA", "ZIP_ZSTANDARD"])
 def test_a_flipped_bit_in_an_archive_with_a_checksum(name, method):
     files = dict(sorted(sample(name).files().items(), key=lambda item: -len(item[1])))  # so that the bit is read
     content = tarred(files, "w:gz") if method == "gzip" else zipped(files, getattr(zipfile, method))

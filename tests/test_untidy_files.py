@@ -81,6 +81,7 @@ def test_a_zip_from_macos_with_no_last_newlines(sample):
         ("stored.zip", zipped),
         ("bzip2 without an ending", lambda files: zipped(files, zipfile.ZIP_BZIP2)),
         ("powershell.zip", lambda files: zipped(with_backslashes(files), zipfile.ZIP_LZMA)),
+        ("zstd.zip", lambda files: zipped(files, zipfile.ZIP_ZSTANDARD)),
         ("cache.tar", lambda files: tarred(with_links(files))),
         ("cache.zip", lambda files: zipped(with_links(files))),
     ],

@@ -70,11 +70,11 @@ def test_the_reusable_workflow_uses_the_action_of_its_own_commit():
         assert action["uses"] == f"./{checkout['with']['path']}"
 
 
-def test_ci_runs_the_oldest_and_the_newest_python_that_the_package_claims():
-    claimed = re.findall(r"Python :: (3\.\d+)", "\n".join(PROJECT["classifiers"]))
-    matrix = load(ROOT / ".github/workflows/ci.yml")["jobs"]["test"]["strategy"]["matrix"]
-    assert matrix["python"] == [claimed[0], claimed[-1]]
-    assert PROJECT["requires-python"] == f">={claimed[0]}"
+def test_the_package_and_the_action_name_the_python_that_ci_runs():
+    version = (ROOT / ".python-version").read_text().strip()
+    assert re.findall(r"Python :: (3\.\d+)", "\n".join(PROJECT["classifiers"])) == [version]
+    assert PROJECT["requires-python"] == f">={version}"
+    assert f"--python {version} " in (ROOT / "action.yml").read_text()
 
 
 def test_a_release_runs_the_makefiles_demo():

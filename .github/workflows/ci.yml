@@ -17,7 +17,6 @@ jobs:
       fail-fast: false
       matrix:
         os: [ubuntu-latest, macos-latest, windows-latest]
-        python: ["3.11", "3.13"] # the oldest and the newest in pyproject.toml
     runs-on: ${{ matrix.os }}
     timeout-minutes: 45
     defaults:
@@ -31,7 +30,7 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
         with:
-          python-version: ${{ matrix.python }}
+          python-version-file: .python-version
       - name: Install actionlint, which the tests use if they find it
         if: runner.os == 'Linux'
         run: |

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 Row = tuple[str, str, str, str]  # the repository, the revision, the state, and more about it
 
 
-def show(output: Output, result: "Mirrored | Plan") -> None:
+def show(output: Output, result: Mirrored | Plan) -> None:
     from hubconv.mirroring.outcomes import Plan
 
     if isinstance(result, Plan):
@@ -26,7 +26,7 @@ def show(output: Output, result: "Mirrored | Plan") -> None:
         _show_outcomes(output, result)
 
 
-def _show_plan(output: Output, plan: "Plan") -> None:
+def _show_plan(output: Output, plan: Plan) -> None:
     rows = [(due.repo, due.revision, "", "" if output.quiet else due.reason) for due in plan.models]
     if output.json:
         print(json.dumps(plan.matrix))
@@ -34,7 +34,7 @@ def _show_plan(output: Output, plan: "Plan") -> None:
         click.echo(_table(rows) if rows else "Every model is up to date.")
 
 
-def _show_outcomes(output: Output, result: "Mirrored") -> None:
+def _show_outcomes(output: Output, result: Mirrored) -> None:
     if output.json:
         print(json.dumps({"models": [_as_json(outcome) for outcome in result.models]}, default=str))
     elif output.quiet:
@@ -53,12 +53,12 @@ def _show_outcomes(output: Output, result: "Mirrored") -> None:
         raise click.exceptions.Exit(HubconvError.exit_status)
 
 
-def _as_json(outcome: "Outcome") -> dict[str, object]:
+def _as_json(outcome: Outcome) -> dict[str, object]:
     texts = {"error": outcome.error and discreet(outcome.error), "warnings": list(map(discreet, outcome.warnings))}
     return asdict(outcome) | texts
 
 
-def _row(outcome: "Outcome") -> Row:
+def _row(outcome: Outcome) -> Row:
     return outcome.repo, outcome.revision, outcome.status, outcome.error or outcome.url or str(outcome.folder)
 
 

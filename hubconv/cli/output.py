@@ -52,10 +52,10 @@ class Output(NamedTuple):
 
         self._print(result, summaries.brief if self.quiet else summaries.full)
 
-    def show_pulled(self, result: "Pulled") -> None:
+    def show_pulled(self, result: Pulled) -> None:
         self._print(result, lambda pulled: str(pulled.path))
 
-    def show_cache(self, result: "Cache") -> None:
+    def show_cache(self, result: Cache) -> None:
         self._print(result, lambda cache: str(cache.folder) if self.quiet else _cache_summary(cache))
 
     def _print(self, result: Any, as_text: Callable[[Any], str]) -> None:
@@ -92,7 +92,7 @@ def _print_traceback(error: BaseException) -> None:
     print(harmless(discreet_traceback(error)), end="", file=sys.stderr)
 
 
-def _cache_summary(cache: "Cache") -> str:
+def _cache_summary(cache: Cache) -> str:
     total = progress.human_size(sum(item.size for item in cache.items))
     rows = [f"  {item.kind:9}  {progress.human_size(item.size):>8}  {item.name}" for item in cache.items]
     heading = f"Removed {total} from {cache.folder}" if cache.cleared else f"{cache.folder} holds {total}"

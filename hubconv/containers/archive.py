@@ -53,7 +53,7 @@ class Tree(Mapping[str, Blob]):
     def __len__(self) -> int:
         return len(self._openers)
 
-    def under(self, folder: str) -> "Tree":
+    def under(self, folder: str) -> Tree:
         if folder in ("", "."):
             return self
         prefix = folder + "/"
@@ -105,9 +105,9 @@ def open_zip(blob: Blob) -> Zip:
             raw = partial(blob.part, entry.header_offset + 30 + sum(lengths))
             if entry.compress_type == zipfile.ZIP_STORED:
                 return raw(entry.file_size, name, entry.CRC or None)  # torch can be told to write 0 for a checksum
-            # zipfile bounds only what deflate makes of one read.
+            # Early releases of Python 3.14 bound only what deflate makes of one read.
             is_bzip2 = entry.compress_type == zipfile.ZIP_BZIP2
-            count = 4096 if entry.compress_type == zipfile.ZIP_LZMA else WRITE_SIZE
+            count = 4096 if entry.compress_type in (zipfile.ZIP_LZMA, zipfile.ZIP_ZSTANDARD) else WRITE_SIZE
             with bz2.open(raw(entry.compress_size).open()) if is_bzip2 else archive.open(entry) as file:
                 content = unpacked.add(name, iter(partial(file.read, count), b""), entry.compress_size / blob.expansion)
             if content.size != entry.file_size:

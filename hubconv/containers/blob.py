@@ -8,7 +8,7 @@ import stat
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any, TypeVar, cast
+from typing import IO, Any, cast
 
 from isal.isal_zlib import crc32
 
@@ -17,7 +17,6 @@ from hubconv.errors import HubconvError, parsing
 from hubconv.progress import human_size
 
 BLOCK = 8 * 2**20
-Parsed = TypeVar("Parsed")
 
 
 @dataclass
@@ -31,14 +30,14 @@ class Blob:
     _parsed: dict[object, object] = field(default_factory=dict, compare=False, repr=False)
 
     @classmethod
-    def of(cls, path: Path, name: str | None = None) -> "Blob":
+    def of(cls, path: Path, name: str | None = None) -> Blob:
         if path.is_symlink() and not path.exists():
             raise HubconvError(f"{name or path.name} is a link to {path.readlink()}, where there is no file.")
         if not stat.S_ISREG((status := path.stat()).st_mode):  # a pipe or a device may never end
             raise HubconvError(f"{name or path.name} is not a regular file.")
         return cls(name or path.name, path, 0, status.st_size)
 
-    def part(self, start: int, size: int, name: str | None = None, checksum: int | None = None) -> "Blob":
+    def part(self, start: int, size: int, name: str | None = None, checksum: int | None = None) -> Blob:
         if not 0 <= start <= start + size <= self.size:
             raise HubconvError(f"{self.name} is cut off: it has {self.size} bytes, and needs {start + size}.")
         self._check()  # the part could not
@@ -89,7 +88,7 @@ class Blob:
                 json.dumps(document, ensure_ascii=False).encode()
             return document
 
-    def once(self, parser: Callable[["Blob"], Parsed]) -> Parsed:
+    def once[Parsed](self, parser: Callable[[Blob], Parsed]) -> Parsed:
         """For a slow parser, whose result all callers share and none may change."""
         if parser not in self._parsed:
             self._parsed[parser] = parser(self)

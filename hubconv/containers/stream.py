@@ -10,14 +10,14 @@ from hubconv.errors import parsing
 class Stream(NamedTuple):
     size: int
     blocks: Callable[[], Iterable[bytes | memoryview]]
-    parts: tuple["Stream", ...] = ()  # for files that may share some, which are then made once
+    parts: tuple[Stream, ...] = ()  # for files that may share some, which are then made once
 
     @classmethod
-    def of(cls, content: bytes) -> "Stream":
+    def of(cls, content: bytes) -> Stream:
         return cls(len(content), lambda: [content])
 
     @classmethod
-    def joined(cls, parts: Sequence["Stream"]) -> "Stream":
+    def joined(cls, parts: Sequence[Stream]) -> Stream:
         size = sum(part.size for part in parts)
         return cls(size, lambda: (block for part in parts for block in part.blocks()), tuple(parts))
 

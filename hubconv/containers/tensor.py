@@ -30,12 +30,12 @@ class Tensor:
     split: Callable[[], Iterator[Array]] | None = None  # makes `parts` at less cost than `load` or `gather` would
 
     @classmethod
-    def viewed(cls, shape: Shape, dtype: str, view: Callable[[], Array]) -> "Tensor":
+    def viewed(cls, shape: Shape, dtype: str, view: Callable[[], Array]) -> Tensor:
         """For values that cost nothing until they are looked at."""
         return cls(shape, dtype, view, (lambda rows: rows_of(view(), rows)) if shape else None)
 
     @classmethod
-    def stored(cls, blob: Blob, shape: Sequence[int], dtype: str) -> "Tensor":
+    def stored(cls, blob: Blob, shape: Sequence[int], dtype: str) -> Tensor:
         """Row-major, little-endian values that fill a blob."""
         size = tuple(map(int, shape))
         if min(size, default=0) < 0 or math.prod(size) * STORAGE[dtype].itemsize != blob.size:
@@ -43,7 +43,7 @@ class Tensor:
         return cls.viewed(size, dtype, lambda: np.frombuffer(blob.view(), STORAGE[dtype]).reshape(size))
 
     @classmethod
-    def filled(cls, shape: Shape, dtype: str, value: float) -> "Tensor":
+    def filled(cls, shape: Shape, dtype: str, value: float) -> Tensor:
         return cls(shape, "float32", lambda: np.full(shape, value, np.float32)).cast(dtype)
 
     @property
@@ -54,24 +54,24 @@ class Tensor:
     def nbytes(self) -> int:
         return self.size * STORAGE[self.dtype].itemsize
 
-    def __getitem__(self, index: int | slice | tuple[int | slice, ...]) -> "Tensor":
+    def __getitem__(self, index: int | slice | tuple[int | slice, ...]) -> Tensor:
         if isinstance(index, slice):
             return self.take(np.arange(*index.indices(self.shape[0])))
         return self._rearranged(lambda array: array[index])
 
-    def reshape(self, *shape: int) -> "Tensor":
+    def reshape(self, *shape: int) -> Tensor:
         return replace(self._rearranged(lambda array: array.reshape(shape)), split=self.parts)
 
-    def transpose(self) -> "Tensor":
+    def transpose(self) -> Tensor:
         return self._rearranged(np.transpose)
 
-    def take(self, rows: Array) -> "Tensor":
+    def take(self, rows: Array) -> Tensor:
         shape = (*rows.shape, *self.shape[1:])
         gather = self.gather or (lambda numbers: rows_of(self.load(), numbers))
         again = (lambda numbers: gather(rows[numbers])) if self.gather and rows.ndim == 1 else None
         return Tensor(shape, self.dtype, lambda: gather(rows.ravel()).reshape(shape), again)
 
-    def mapped(self, function: Callable[[Array], Array], dtype: str | None = None) -> "Tensor":
+    def mapped(self, function: Callable[[Array], Array], dtype: str | None = None) -> Tensor:
         """For a function that treats each value on its own."""
         gather = self.gather
         in_part = (lambda rows: function(gather(rows))) if gather else None
@@ -88,25 +88,25 @@ class Tensor:
     def floats(self) -> NDArray[np.float32]:
         return _widened(self.load(), self.dtype)
 
-    def cast(self, dtype: str) -> "Tensor":
+    def cast(self, dtype: str) -> Tensor:
         if dtype == self.dtype:
             return self
         return self.mapped(lambda array: _rounded(_widened(array, self.dtype), dtype), dtype)
 
-    def same_bits(self, other: "Tensor") -> bool:
+    def same_bits(self, other: Tensor) -> bool:
         if (self.shape, self.dtype) != (other.shape, other.dtype):
             return False
         bits = f"u{STORAGE[self.dtype].itemsize}"
         pairs = zip(self._bands(), other._bands(), strict=True) if self.gather and other.gather else [(self, other)]
         return all(np.array_equal(ours.load().view(bits), theirs.load().view(bits)) for ours, theirs in pairs)
 
-    def _bands(self) -> list["Tensor"]:
+    def _bands(self) -> list[Tensor]:
         if self.nbytes <= BLOCK:
             return [self]
         step = max(1, BLOCK * self.shape[0] // self.nbytes)
         return [self[start : start + step] for start in range(0, self.shape[0], step)]
 
-    def _rearranged(self, function: Callable[[Array], Array]) -> "Tensor":
+    def _rearranged(self, function: Callable[[Array], Array]) -> Tensor:
         # Trying the function on an array that takes no memory gives the new shape.
         shape = function(np.broadcast_to(False, self.shape)).shape
         return Tensor(shape, self.dtype, lambda: function(self.load()))

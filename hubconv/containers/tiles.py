@@ -22,7 +22,7 @@ class Tiles:
         if -1 in counts or math.prod(counts) != len(self.pieces):
             raise ValueError(f"the pieces of a tensor of shape {self.shape} overlap or leave a gap")
 
-    def __getitem__(self, row: int) -> "Tiles":
+    def __getitem__(self, row: int) -> Tiles:
         """One entry along the first axis, made only of the pieces that reach it."""
         reaching = {at: piece for at, piece in self.pieces.items() if at[0] <= row < at[0] + piece.shape[0]}
         entries = {at[1:]: piece[row - at[0]] for at, piece in reaching.items()}

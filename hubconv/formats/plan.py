@@ -53,7 +53,7 @@ class Plan:
     positions: int | None = None  # with the drift `positions`, how many are kept
     constants: Constants | None = None  # with `engine-constants`, the source's, for the target's runner
     # For a target that names files by their content: given the written files, says what to call each, and what to add.
-    finish: Callable[[Mapping[str, "Written"]], "Finish"] | None = None
+    finish: Callable[[Mapping[str, Written]], Finish] | None = None
 
     @property
     def files(self) -> dict[str, Stream]:

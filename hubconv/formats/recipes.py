@@ -57,27 +57,27 @@ _SOURCE_RUNNERS = {"transformers": "run_source", "gluonnlp": "run.source"}  # wh
 
 
 class Reader(Protocol):
-    def recognises(self, source: "Source") -> bool:
+    def recognises(self, source: Source) -> bool:
         """Whether the files look like this format's, at a glance."""
 
-    def detect(self, source: "Source") -> str:
+    def detect(self, source: Source) -> str:
         """The name of the recipe that fits, or an error that says what the source is instead."""
 
-    def read(self, source: "Source") -> "Model": ...
+    def read(self, source: Source) -> Model: ...
 
 
 class Writer(Protocol):
-    def refusals(self, model: "Model", options: "BuildOptions") -> list[str]:
+    def refusals(self, model: Model, options: BuildOptions) -> list[str]:
         """Every reason why the format cannot hold the model."""
 
-    def plan(self, model: "Model", options: "BuildOptions") -> "Plan": ...
+    def plan(self, model: Model, options: BuildOptions) -> Plan: ...
 
-    def stored(self, folder: Path) -> "dict[str, Tensor]":
+    def stored(self, folder: Path) -> dict[str, Tensor]:
         """The tensors of a written release, under the plan's names."""
 
 
 class Runners(Protocol):
-    def open_source(self, source: "Source") -> "Runner":
+    def open_source(self, source: Source) -> Runner:
         """Called before anything is written. What must be closed afterwards goes into `source.closing`."""
 
 
@@ -105,7 +105,7 @@ def target_named(name: str) -> str:
     return name
 
 
-def detect(source: "Source") -> Recipe:
+def detect(source: Source) -> Recipe:
     if not (format := next((format for format in FORMATS if reader(format).recognises(source)), None)):
         if _looks_like_lightseq(source):
             raise HubconvError(
@@ -116,7 +116,7 @@ def detect(source: "Source") -> Recipe:
     return RECIPES[reader(format).detect(source)]._replace(format=format)
 
 
-def _looks_like_lightseq(source: "Source") -> bool:
+def _looks_like_lightseq(source: Source) -> bool:
     names = source.open(source.path) if source.path.is_dir() else [source.path.name]
     return any(name in names for name in ("model.hdf5", "model.pb"))
 

@@ -17,7 +17,7 @@ class Profile:
     positions: int
     token_types: int = 0
     pairs: bool = True  # whether `encode` takes them
-    decoder: "Profile | None" = None
+    decoder: Profile | None = None
     start: list[int] = field(default_factory=list)  # of a decoder: the ids that generation starts from
     encoded_width: int = 0  # set if the files lack the encoder, and so need `Batch.encoded`
     causal: bool = False  # a language model: its one stack continues a text

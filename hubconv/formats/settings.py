@@ -81,7 +81,7 @@ class Settings:
     def _float(self, key: str, default: float | None) -> float:
         try:
             return float(self._given(key, default))  # YAML takes 1e-5 for text
-        except (TypeError, ValueError, OverflowError):
+        except TypeError, ValueError, OverflowError:
             return math.nan
 
     def _given(self, key: str, default: object) -> Any:

@@ -37,7 +37,7 @@ def _front_matter(text: str) -> dict[str, Any]:
     try:
         front = _FRONT_MATTER.match(text[:MAX_YAML].replace("\r\n", "\n"))
         stated = yaml.load(front[1], yaml.BaseLoader) if front else None  # every value is text, even Norwegian's `no`
-    except (yaml.YAMLError, RecursionError):
+    except yaml.YAMLError, RecursionError:
         log.warning("The source's README.md has front matter that is not YAML, so nothing is taken from it.")
         return {}
     return stated if isinstance(stated, dict) else {}

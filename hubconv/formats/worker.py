@@ -3,8 +3,6 @@
 It is started with subprocess: multiprocessing would run a user's unguarded script a second time.
 """
 
-from __future__ import annotations
-
 import atexit
 import os
 import pickle

@@ -8,7 +8,6 @@ from functools import partial
 from typing import Any
 
 from hubconv.errors import HubconvError
-from hubconv.mirroring.workers import Value
 from hubconv.progress import log
 
 _CONNECTING_SECONDS = 10
@@ -30,7 +29,7 @@ class Cluster:
         if not self._client.nthreads():
             log.warning("The cluster has no worker yet. Models wait until one joins.")
 
-    def submit(self, function: Callable[..., Value], /, *arguments: object) -> Future[Value]:
+    def submit[Value](self, function: Callable[..., Value], /, *arguments: object) -> Future[Value]:
         # As one object, since Dask looks into tuples and lists for tasks of its own.
         future: Future[Value] = self._executor.submit(_call_pickled, pickle.dumps(partial(function, *arguments)))
         return future

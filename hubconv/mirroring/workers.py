@@ -9,15 +9,13 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from hubconv.errors import HubconvError
 
-Value = TypeVar("Value")
-
 
 class Workers(Protocol):
-    def submit(self, function: Callable[..., Value], /, *arguments: object) -> Future[Value]: ...
+    def submit[Value](self, function: Callable[..., Value], /, *arguments: object) -> Future[Value]: ...
 
     def on_each_machine(self, function: Callable[..., None], /, *arguments: object) -> None: ...
 
@@ -32,10 +30,10 @@ class Processes:
         self._threads = ThreadPoolExecutor(count, "mirror")
         self._processes: dict[int, subprocess.Popen[bytes]] = {}
         self._lock, self._is_closed = threading.Lock(), False
-        share = {"OMP_NUM_THREADS": str(max(1, (os.cpu_count() or 1) // count))} if count > 1 else {}
+        share = {"OMP_NUM_THREADS": str(max(1, (os.process_cpu_count() or 1) // count))} if count > 1 else {}
         self._environment = share | dict(os.environ) | {"HF_HUB_DISABLE_PROGRESS_BARS": "1"}
 
-    def submit(self, function: Callable[..., Value], /, *arguments: object) -> Future[Value]:
+    def submit[Value](self, function: Callable[..., Value], /, *arguments: object) -> Future[Value]:
         return self._threads.submit(self._call, partial(function, *arguments))
 
     def on_each_machine(self, function: Callable[..., None], /, *arguments: object) -> None:

@@ -143,7 +143,7 @@ class Architecture:
         ]
         return {output: name for output, name in heads if name}
 
-    def heads_lacking_in(self, other: "Architecture") -> dict[str, str]:
+    def heads_lacking_in(self, other: Architecture) -> dict[str, str]:
         return {output: name for output, name in self.heads.items() if output not in other.heads}
 
     def differences(self, traits: Mapping[str, str]) -> list[str]:

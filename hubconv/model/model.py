@@ -50,14 +50,14 @@ class Model:
         exact = {dtype, "float16", "bfloat16"} if dtype == "float32" else {dtype}
         return any(tensor.dtype not in exact for tensor in self.weights.values())
 
-    def cast(self, dtype: str) -> "Model":
+    def cast(self, dtype: str) -> Model:
         weights = {
             slot: finite(tensor.cast(dtype), f"{slot} has values too large for {dtype}. Choose another --dtype.")
             for slot, tensor in self.weights.items()
         }
         return replace(self, weights=weights)
 
-    def extended(self, architecture: Architecture, weights: Mapping[str, Tensor], note: str) -> "Model":
+    def extended(self, architecture: Architecture, weights: Mapping[str, Tensor], note: str) -> Model:
         """The same function in a larger architecture. New slots are filled so that they add nothing."""
         slots, dtype = architecture.slots(), self.dtype
         neutral = {slot: Tensor.filled(shape, dtype, slot.endswith("norm.weight")) for slot, shape in slots.items()}

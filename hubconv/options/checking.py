@@ -1,7 +1,7 @@
 """Whether the given options make sense, each on its own and together."""
 
 from collections.abc import Mapping
-from typing import TypeVar, cast
+from typing import cast
 
 from hubconv.errors import UsageError, suggestion
 from hubconv.options.commands import BuildOptions
@@ -21,10 +21,8 @@ _EXCLUSIVE = [
     ("tokenizer", "spm"),
 ]
 
-Options = TypeVar("Options", bound=Mapping[str, object])
 
-
-def checked(kind: type[Options], given: Mapping[str, object]) -> Options:
+def checked[Options: Mapping[str, object]](kind: type[Options], given: Mapping[str, object]) -> Options:
     """The options that were given, each in its one canonical form."""
     known, options = declared(kind), {}
     for key, value in given.items():

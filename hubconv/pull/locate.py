@@ -69,7 +69,7 @@ class Locator(ExitStack):
     def is_file(self, path: Path) -> bool:
         return path in repository.files if (repository := self._repository(path)) else path.is_file()
 
-    def _repository(self, path: Path) -> "Repository | None":
+    def _repository(self, path: Path) -> Repository | None:
         return next((found for found in self._repositories.values() if path.is_relative_to(found.root)), None)
 
     def _series(self, location: Location, sha256: str | None) -> list[Located]:
@@ -118,7 +118,7 @@ class Locator(ExitStack):
         address = None if is_private else without_fragment(name)
         return Located(entry.folder / note["path"], address, is_private, note["sha256"], version)
 
-    def _in_repository(self, name: "Name", inside: str, recorded: Recorded | None) -> Located:
+    def _in_repository(self, name: Name, inside: str, recorded: Recorded | None) -> Located:
         from hubconv.pull.repository import Repository
 
         if name not in self._repositories:

@@ -30,12 +30,12 @@ class Entry:
         self.folder = folder
 
     @classmethod
-    def of(cls, *key: object) -> "Entry":
+    def of(cls, *key: object) -> Entry:
         folder, lodge = download_folder(digest_of(*key)), lodging.get()
         return cls(lodge(folder.name) if lodge and not folder.exists() else folder)
 
     @classmethod
-    def holding(cls, path: Path) -> "Entry | None":
+    def holding(cls, path: Path) -> Entry | None:
         # Looked at first, since finding the cache can take an import that a local conversion has no other use for.
         folders = [folder for folder in path.resolve().parents if folder.parent.name == "downloads"]
         return next((cls(folder) for folder in folders if folder.parent.parent == cache_folder()), None)
@@ -50,7 +50,7 @@ class Entry:
     def read(self, topic: str) -> Note:
         try:
             return {**json.loads(self._own(topic, "json").read_bytes())}
-        except (OSError, ValueError, TypeError):
+        except OSError, ValueError, TypeError:
             return {}
 
     def write(self, topic: str, note: Note) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import httpx2
 from huggingface_hub import constants
@@ -22,8 +22,6 @@ _MOST_REDIRECTS = 10
 _REAL_PROGRESS = 2**20
 _HIDDEN = (401, 403, 404, 410)
 
-Value = TypeVar("Value")
-
 
 @dataclass(frozen=True)
 class Request:
@@ -31,7 +29,7 @@ class Request:
     name: str  # for messages, which never hold the address
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)  # sent only to the url's own origin
     # The same with credentials, if there are any. It is called only once the anonymous request has been refused.
-    signed_in: Callable[[], "Request | None"] = lambda: None
+    signed_in: Callable[[], Request | None] = lambda: None
     advice: str = "Check the address."
     recorded: Recorded | None = None
 
@@ -41,7 +39,9 @@ class Request:
         return Entry.of(self.url)
 
 
-def retrying(name: str, attempt: Callable[[], Value], has_copy: bool, progress: Callable[[], int] = lambda: 0) -> Value:
+def retrying[Value](
+    name: str, attempt: Callable[[], Value], has_copy: bool, progress: Callable[[], int] = lambda: 0
+) -> Value:
     """With a copy to fall back on, a server that cannot be reached is not waited for. Progress earns new tries."""
     if constants.HF_HUB_OFFLINE:
         raise UnreachableError(f"{name} is not in the cache, and HF_HUB_OFFLINE is set.")
@@ -118,7 +118,7 @@ def _follow(request: Request, headers: Mapping[str, str]) -> httpx2.Response:
             if (after.scheme, after.netloc) != (url.scheme, url.netloc):
                 own = {}
             url = after
-    except (httpx2.InvalidURL, httpx2.UnsupportedProtocol, httpx2.LocalProtocolError, UnicodeError):
+    except httpx2.InvalidURL, httpx2.UnsupportedProtocol, httpx2.LocalProtocolError, UnicodeError:
         raise DownloadError(f"The address of {request.name}, or the credential for it, is malformed.") from None
     raise DownloadError(f"{request.name} is redirected more than {_MOST_REDIRECTS} times.")
 

@@ -26,10 +26,10 @@ class Card:
     before: str = ""
     after: str = ""
     is_edited_inside: bool = False
-    base: "Card | None" = None  # this card when it was last pushed, which tells its own changes from the Hub's
+    base: Card | None = None  # this card when it was last pushed, which tells its own changes from the Hub's
 
     @classmethod
-    def parse(cls, content: bytes, usage: Usage | None) -> "Card":
+    def parse(cls, content: bytes, usage: Usage | None) -> Card:
         """`usage` is that of the release that the card was written for, if hubconv wrote it."""
         with parsing("README.md", "a model card with YAML front matter"):
             text = content.decode("utf-8-sig").replace("\r\n", "\n")
@@ -48,7 +48,7 @@ class Card:
         is_edited = begin[2] != _checksum(body[begin.end() : end.start()])
         return cls(metadata, body[: begin.start()].strip("\n"), body[end.end() :].strip("\n"), is_edited)
 
-    def over(self, earlier: "Card") -> "Card":
+    def over(self, earlier: Card) -> Card:
         """An earlier card, with all that this one says anew."""
         if self.is_edited_inside or earlier.is_edited_inside:
             log.warning("Edits between the card's hubconv:begin and hubconv:end do not last. Move them outside.")

@@ -4,13 +4,11 @@ import json
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import cache
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from hubconv.errors import HubconvError, parsing
 from hubconv.release.provenance import Provenance
 from hubconv.verification.report import Report
-
-Document = TypeVar("Document", Provenance, Report)
 
 
 class NotAReleaseError(HubconvError):
@@ -23,7 +21,7 @@ def dump(document: Provenance | Report) -> bytes:
     return f"{text}\n".encode(errors="backslashreplace")
 
 
-def parse(kind: type[Document], name: str, content: bytes) -> Document:
+def parse[Document: (Provenance, Report)](kind: type[Document], name: str, content: bytes) -> Document:
     from pydantic import ValidationError
 
     with parsing(name, "one of hubconv's", NotAReleaseError):

@@ -24,7 +24,7 @@ class Description:
     tokenizer: str
 
     @classmethod
-    def of(cls, model: Model) -> "Description":
+    def of(cls, model: Model) -> Description:
         return cls(
             origin=model.origin,
             layout=model.layout,
@@ -71,7 +71,7 @@ class Provenance:
         """All that `mirror` goes by."""
         return self.converter, self.recipe, self.target, {item.identity for item in self.inputs}, self.options
 
-    def makes_same_files_as(self, other: "Provenance") -> bool:
+    def makes_same_files_as(self, other: Provenance) -> bool:
         return self._ingredients() == other._ingredients()
 
     def _ingredients(self) -> object:

@@ -27,7 +27,7 @@ class Place(NamedTuple):
     revision: str | None  # None for main
 
     @classmethod
-    def of(cls, repo: str, options: PushOptions) -> "Place":
+    def of(cls, repo: str, options: PushOptions) -> Place:
         branch = options.get("revision", "main")
         return cls(repo, None if branch == "main" or branch.startswith("refs/") else branch)
 
@@ -42,7 +42,7 @@ class Statement:
     template: str | None = None
 
     @classmethod
-    def of(cls, options: CardOptions) -> "Statement":
+    def of(cls, options: CardOptions) -> Statement:
         card = Card(stated_metadata(options))
         license_text = template = None
         with Locator() as locator:
@@ -66,7 +66,7 @@ class Release:
     place: Place | None = None  # where the card's example loads it from
 
     @classmethod
-    def read(cls, where: str, content: Callable[[str], bytes | None]) -> "Release":
+    def read(cls, where: str, content: Callable[[str], bytes | None]) -> Release:
         def required(name: str) -> bytes:
             if (found := content(name)) is None:
                 raise NotAReleaseError(f"{where} is not a release of hubconv: it has no {name}.")
@@ -92,7 +92,7 @@ class Release:
     def statement(self) -> Statement:
         return Statement(self.card, self.license_text, self.provenance.address, self.provenance.card_template)
 
-    def amended(self, statement: Statement) -> "Release":
+    def amended(self, statement: Statement) -> Release:
         """With all that the statement says, and as it was in all else."""
         card = statement.card.over(self.card)
         provenance = replace(
@@ -104,7 +104,7 @@ class Release:
         license_text = next((text for owner, text in texts if text and owner.license == card.license), None)
         return replace(self, provenance=provenance, card=card, license_text=license_text)
 
-    def succeeding(self, earlier: "Release") -> "Release":
+    def succeeding(self, earlier: Release) -> Release:
         """This release in the place of an earlier one, with all that was said of that and still holds."""
         is_same_source = self.provenance.checkpoint_hashes == earlier.provenance.checkpoint_hashes
         provenance = replace(

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Self, TypeVar, cast, get_args
+from typing import Self, cast, get_args
 
 from hubconv.containers.archive import ARCHIVES, Tree, is_archive, is_litter, open_archive
 from hubconv.containers.blob import Blob
@@ -15,8 +15,6 @@ from hubconv.source.inputs import FileOption, Input, Inputs
 from hubconv.source.members import Members
 from hubconv.source.names import legible, locate_checkpoint
 from hubconv.source.tokenizer import TokenizerOptions, fetch_tokenizer
-
-T = TypeVar("T")
 
 
 class SessionOptions(TokenizerOptions, total=False):
@@ -63,7 +61,7 @@ class Source:
     def __exit__(self, *exception: object) -> None:
         self.closing.close()
 
-    def once(self, key: object, make: Callable[[], T]) -> T:
+    def once[T](self, key: object, make: Callable[[], T]) -> T:
         """What `make` returns, made only the first time that this source is asked for `key`."""
         if key not in self._made:
             self._made[key] = make()

@@ -78,7 +78,7 @@ def _check_continuation(source: Runner, generated: Generated, matching: Matching
     wrong = [
         f"token {position} of {made} is not the source's choice"
         for position in range(len(prompt), len(made))
-        if not _is_best(ids[0, position], logits[position - 1], matching.our_ids, tolerance)
+        if not _is_best(int(ids[0, position]), logits[position - 1], matching.our_ids, tolerance)
     ]
     return Check.of("generation", f"{steps} tokens of greedy decoding", wrong[:1])
 

@@ -18,7 +18,8 @@ class Matching:
         names = {token: theirs.special[role] for role, token in ours.special.items() if role in theirs.special}
         tokens, ids = list(ours.ids), np.fromiter(ours.ids.values(), int)
         found = np.full(max(ours.rows, ids.max() + 1), _NONE)
-        found[ids] = np.fromiter(map(theirs.ids.get, map(names.get, tokens, tokens), repeat(_NONE)), int)
+        renamed = map(names.get, tokens, tokens, strict=True)
+        found[ids] = np.fromiter(map(theirs.ids.get, renamed, repeat(_NONE)), int)
         found[found >= theirs.rows] = _NONE
         self.lost = [tokens[at] for at in np.flatnonzero(found[ids] == _NONE)]
         self.moved = [tokens[at] for at in np.flatnonzero((found[ids] != _NONE) & (found[ids] != ids))]

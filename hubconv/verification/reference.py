@@ -22,7 +22,7 @@ class Reference:
     outputs: dict[str, Array]
 
     @classmethod
-    def read(cls, blob: Blob) -> "Reference":
+    def read(cls, blob: Blob) -> Reference:
         tensors = safetensors.load(blob)
         outputs = {name: tensor.floats() for name, tensor in tensors.items() if name not in _INPUTS}
         if not outputs or not {"input_ids", "attention_mask"} <= tensors.keys():

@@ -29,7 +29,7 @@ class Check:
     measurements: list[Measurement]
 
     @classmethod
-    def of(cls, name: str, summary: str, problems: list[str], measurements: list[Measurement] | None = None) -> "Check":
+    def of(cls, name: str, summary: str, problems: list[str], measurements: list[Measurement] | None = None) -> Check:
         return cls(name, not problems, summary, problems, measurements or [])
 
     @property

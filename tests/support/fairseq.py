@@ -1,15 +1,24 @@
 """Variations on the corpus's fairseq checkpoints, saved again by the real torch."""
 
-import argparse
+import pickle
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import torch
 
 import hubconv
 from support.corpus import Case
 
-_METERS = [type(name, (), {"__module__": "fairseq.meters"}) for name in ("AverageMeter", "TimeMeter", "StopwatchMeter")]
+
+class _Unpickler(pickle.Unpickler):
+    """torch's `weights_only` refuses the format before 1.6, and fairseq is not installed for its meters."""
+
+    def find_class(self, module, name):
+        return type(name, (), {}) if module == "fairseq.meters" else super().find_class(module, name)
+
+
+_PICKLE = SimpleNamespace(__name__="pickle", Unpickler=_Unpickler, load=pickle.load)
 
 
 class Fairseq:
@@ -19,8 +28,7 @@ class Fairseq:
         self.case = Case(f"fairseq-{name}")
         self.folder = shutil.copytree(self.case.source.parent, Path("run"))
         self.path = self.folder / self.case.source.name
-        with torch.serialization.safe_globals([argparse.Namespace, *_METERS]):
-            self.saved = torch.load(self.path, weights_only=True)
+        self.saved = torch.load(self.path, pickle_module=_PICKLE, weights_only=False)
         del self.saved["extra_state"]
         self.state = self.saved["model"]
         settings = self.saved["args"] or self.saved["cfg"]["model"]

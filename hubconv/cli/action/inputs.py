@@ -23,7 +23,7 @@ class Inputs:
     options: list[str]
 
     @classmethod
-    def read(cls) -> "Inputs":
+    def read(cls) -> Inputs:
         repo, manifest = given("repo"), given("manifest")
         if bool(repo) == bool(manifest):
             raise UsageError("Give the input repo, for one model, or the input manifest, and not both.")

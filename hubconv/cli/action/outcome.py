@@ -60,7 +60,7 @@ class Outcome:
     url: str = ""
 
     @classmethod
-    def of(cls, name: str, result: dict[str, Any]) -> "Outcome":
+    def of(cls, name: str, result: dict[str, Any]) -> Outcome:
         """From the JSON of `publish`, or of any command that failed."""
         if "error" in result:
             return cls(name, "failed", result["error"], result.get("report"))
@@ -70,7 +70,7 @@ class Outcome:
         return cls(name, status_of(pushed), "", result["report"], pushed.commit, pushed.link)
 
     @classmethod
-    def of_entry(cls, entry: dict[str, Any]) -> "Outcome":
+    def of_entry(cls, entry: dict[str, Any]) -> Outcome:
         """From one model in the JSON of `mirror`."""
         texts = {key: entry[key] or "" for key in ("status", "error", "commit", "url")}
         return cls(title(entry["repo"], entry["revision"]), report=entry["report"], **texts)

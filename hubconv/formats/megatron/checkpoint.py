@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from hubconv.containers import distributed, torch_file
 from hubconv.containers.archive import Tree
@@ -14,7 +14,6 @@ from hubconv.formats.megatron.names import SPLIT_COLUMNS, SPLIT_ROWS, WORDS
 from hubconv.model.ledger import Ledger
 from hubconv.model.pieces import check_distinct, joined, state_dict
 
-Entry = TypeVar("Entry")
 Pieces = list[tuple[str, dict[str, Tensor]]]  # of each tensor-parallel rank: its file's name, and its tensors
 _FP8 = "_extra_state"
 _RANK_FILE = re.compile(r"[mt]p_rank_(\d\d)(?:_(?:pp_rank_)?(\d\d\d))?/(model_weights\.ckpt|model_optim_rng\.pt)")
@@ -108,7 +107,7 @@ class Checkpoint:
     def _piece(self, name: str, saved: Any) -> tuple[str, dict[str, Tensor]]:
         return name, self._weights(state_dict(saved, name, _FP8))
 
-    def _weights(self, entries: dict[str, Entry]) -> dict[str, Entry]:
+    def _weights[Entry](self, entries: dict[str, Entry]) -> dict[str, Entry]:
         for name in sorted({name for name in entries if _FP8 in name} - {item.name for item in self.ledger.dropped}):
             self.ledger.drop(name, "FP8 bookkeeping, not a weight")
         return {name: entry for name, entry in entries.items() if _FP8 not in name}

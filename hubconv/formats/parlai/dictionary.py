@@ -25,7 +25,7 @@ class Dictionary:
     rows: Array  # for every id, the row of the source's embedding
 
     @classmethod
-    def of(cls, tokenizer: BytePairs, agent: Agent, fp16: bool) -> "Dictionary":
+    def of(cls, tokenizer: BytePairs, agent: Agent, fp16: bool) -> Dictionary:
         ids, special = tokenizer.ids, tokenizer.special
         first = [special.get(role, role) for role in ("pad", agent.start[-1], "eos", "unk")]
         # A `<s>` that `__start__` does not stand for goes last, so that the other tokens keep their ids.

@@ -1,5 +1,7 @@
 """ParlAI's names for tensors and for special tokens."""
 
+from itertools import starmap
+
 from hubconv.model.mapping import Table, embedding, linear, norm, within
 
 SPECIAL = ("__null__", "__start__", "__end__", "__unk__")  # ids 0 to 3
@@ -30,7 +32,7 @@ def table() -> Table:
 
 def _attention(slot: str, name: str, norm_name: str) -> Table:
     parts = {"query": "q_lin", "key": "k_lin", "value": "v_lin", "output": "out_lin"}
-    return within(f"{slot}.", f"{name}.", *map(linear, parts, parts.values())) + norm(f"{slot}.norm", norm_name)
+    return within(f"{slot}.", f"{name}.", *starmap(linear, parts.items())) + norm(f"{slot}.norm", norm_name)
 
 
 def _mlp(norm_name: str) -> Table:

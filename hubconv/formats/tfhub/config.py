@@ -1,15 +1,11 @@
 """The settings that the variables do not show. They come from the graph, and where there is none, from a config."""
 
-from typing import TypeVar
-
 from hubconv.errors import HubconvError, parsing
 from hubconv.formats.settings import Settings
 from hubconv.formats.tfhub.files import Files
 from hubconv.formats.tfhub.graph import Graph
 from hubconv.model.architecture import Activation
 from hubconv.source import Source
-
-T = TypeVar("T")
 
 _ACTIVATIONS: dict[str, Activation] = {
     "gelu_erf": "gelu",
@@ -44,7 +40,7 @@ class Config(Settings):
         for key, values in _NEUTRAL.items():
             self.allow(key, *values)
 
-    def shown(self, key: str, found: T) -> T:
+    def shown[T](self, key: str, found: T) -> T:
         """A value that the variables or the graph show, held against the config."""
         if (stated := self.get(key)) is not None and stated != found:
             self._contradiction(key, found)

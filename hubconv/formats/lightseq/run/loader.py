@@ -75,7 +75,7 @@ class Loaded:
     def tensor(self, path: str, *shape: int) -> Tensor:
         try:
             reshaped = self._tensors[path].reshape(*shape)
-        except (KeyError, ValueError):
+        except KeyError, ValueError:
             raise ValueError(f"the engine would refuse {path}: it is missing, or not of the shape {shape}") from None
         return Tensor.viewed(shape, reshaped.dtype, reshaped.load)
 
