@@ -11,6 +11,8 @@ import pytest
 import hubconv
 from hubconv.manifest import read
 from hubconv.options import VerifyOptions, declared
+from hubconv.tokenization import albert
+from support.corpus import Case
 
 EARLIER = Path(__file__).parent / "earlier" / "0.1.0"
 MANIFEST = EARLIER / "hubconv.toml"
@@ -41,8 +43,20 @@ def test_its_card_is_written_again_with_the_same_words(model, caplog):
     assert card.read_text("utf-8").partition("\n---\n")[2] == before.partition("\n---\n")[2]
 
 
-def test_a_mirror_finds_it_up_to_date(model, hub):
+def test_a_mirror_finds_nothing_changed_but_the_converter(model, hub, monkeypatch):
     assert len(hubconv.mirror(MANIFEST, only=model.repo, plan=True).models) == 1
     hub.add(model.repo, {file.name: file.read_bytes() for file in Path("release").iterdir()})
+    (due,) = hubconv.mirror(MANIFEST, only=model.repo, plan=True).models
+    assert due.reason == "another revision of the converter made it"
+    monkeypatch.setattr("hubconv.mirroring.freshness.CONVERTER", 1)
     assert hubconv.mirror(MANIFEST, only=model.repo, plan=True).models == []
     assert not hubconv.push("release", model.repo).pushed.changed
+
+
+def test_an_albert_with_the_marks_of_an_older_python_is_verified(monkeypatch):
+    case = Case("tfhub-tf2-albert-v1")
+    with monkeypatch.context() as earlier:
+        earlier.setattr("hubconv.conversion.CONVERTER", 1)
+        earlier.setattr(albert, "COMBINING", albert.COMBINING.replace("{897}", "{898}"))  # U+0897 is new in Unicode 16
+        case.convert("release", no_verify=True)
+    assert hubconv.verify("release", source=case.source, **case.assets).passed

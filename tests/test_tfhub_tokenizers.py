@@ -4,16 +4,19 @@ import io
 import json
 import random
 import re
+import sys
+import unicodedata
 from pathlib import Path
 
 import pytest
 import sentencepiece
-from tokenizers import Tokenizer
+from tokenizers import Regex, Tokenizer, normalizers
 
 from hubconv.containers.blob import Blob
 from hubconv.formats.tfhub.run.text import Pieces, Words
 from hubconv.tokenization.albert import AlbertPieces
 from hubconv.tokenization.drift import TEXT_DRIFT
+from hubconv.tokenization.marks import COMBINING
 from hubconv.tokenization.sentencepiece import read_model
 from hubconv.tokenization.wordpiece import SPECIAL, WordPiece
 
@@ -84,3 +87,10 @@ def test_a_piece_that_google_cuts_again_is_declared():
     assert list(google.split("1,")) == ["\u25811", ","]
     assert differing(ours, google, ["1,", "1 ,"]) == ["1,"]
     assert "digit-comma" in ours.drift
+
+
+@pytest.mark.skipif(unicodedata.unidata_version != "16.0.0", reason="needs a Python with Unicode 16")
+def test_the_combining_marks_are_those_of_unicode():
+    every = "".join(c for c in map(chr, range(sys.maxunicode + 1)) if unicodedata.category(c) != "Cs")
+    left = normalizers.Replace(Regex(COMBINING), "").normalize_str(every)
+    assert set(every) - set(left) == set(filter(unicodedata.combining, every))

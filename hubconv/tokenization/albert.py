@@ -1,17 +1,15 @@
 """ALBERT's tokenizer: SentencePiece, on text that Google's code prepares first."""
 
-import unicodedata
 from dataclasses import dataclass
-from itertools import groupby
 from typing import Any, Self
 
 from hubconv.tokenization.drift import TextDrift
+from hubconv.tokenization.marks import COMBINING
 from hubconv.tokenization.sentencepiece import SentencePiece
 from hubconv.tokenization.tokenizer import Json
 from hubconv.tokenization.wordpiece import FINAL_SIGMA
 
 _SPACES = r"[\s\x1c-\x1f]+"  # where Python splits a text
-_LAST_MARK = 0x1FFFF
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +41,7 @@ class AlbertPieces(SentencePiece):
             _replace(rf"\A{_SPACES}|{_SPACES}\z", ""),
             _replace(_SPACES, " "),
             {"type": "NFKD"},
-            _replace(_combining(), ""),
+            _replace(COMBINING, ""),  # StripAccents would take more, such as the vowel signs of Devanagari
             *([FINAL_SIGMA, {"type": "Lowercase"}] if self.lowercase else []),
             # SentencePiece puts Hangul together again. The library's version of its table does not.
             *([{"type": "NFC"}] if "nfkc" in self.model.normalizer_spec.name else []),
@@ -53,10 +51,3 @@ class AlbertPieces(SentencePiece):
 
 def _replace(pattern: str, content: str) -> Json:
     return {"type": "Replace", "pattern": {"Regex": pattern}, "content": content}
-
-
-def _combining() -> str:
-    """The library's StripAccents would take more than these, such as the vowel signs of Devanagari."""
-    runs = groupby(map(chr, range(_LAST_MARK)), key=lambda character: unicodedata.combining(character) > 0)
-    marks = ("".join(run) for combines, run in runs if combines)
-    return "[" + "".join(rf"\x{{{ord(run[0]):x}}}-\x{{{ord(run[-1]):x}}}" for run in marks) + "]"
