@@ -56,6 +56,13 @@ def test_a_light_command_imports_only_what_it_needs(words, allowed):
     assert loaded & HEAVY == set()
 
 
+def test_telling_the_format_imports_no_reader_but_its_own():
+    shown = subprocess.check_output([sys.executable, "-c", WATCHED, "inspect", Case("fairseq-bart-cfg").source])
+    loaded = shown.decode().splitlines()[-1].split()
+    assert [name for name in loaded if name.endswith(".read")] == ["hubconv.formats.fairseq.read"]
+    assert "yaml" not in loaded
+
+
 HOST = """
 import gc, json, logging, os, sys
 

@@ -7,6 +7,7 @@ import io
 import json
 import os
 import pickle
+import random
 import re
 import struct
 import subprocess
@@ -19,7 +20,9 @@ from pathlib import Path
 import pytest
 import torch
 
+import hubconv
 from hubconv.containers import limits
+from hubconv.containers.blob import Blob
 from support.samples import sample, tarred, write, zipped
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the caps")
@@ -132,6 +135,19 @@ def test_a_pickle(name):
     steps, cause = PICKLES[name]
     message = refusal("fairseq", write({"model.pt": in_torch_zip(steps)}, "a"))
     assert "model.pt" in message and cause in message
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_json_may_be_nested_up_to_the_limit(seed, tmp_path):
+    choice = random.Random(seed).choice
+    document = choice([[], {}, [1], {"a": "b"}])
+    for _ in range(limits.MAX_DEPTH - 1):
+        document = choice([[document], [[], 2.5, document], {"a": None, "b": document}])
+    (tmp_path / "fits.json").write_text(json.dumps(document))
+    (tmp_path / "deeper.json").write_text(json.dumps([document]))
+    assert Blob.of(tmp_path / "fits.json").any_json() == document
+    with pytest.raises(hubconv.HubconvError, match="nested more than 100 deep"):
+        Blob.of(tmp_path / "deeper.json").any_json()
 
 
 def test_settings_that_refer_to_each_other():

@@ -12,7 +12,7 @@ from typing import IO, Any, cast
 
 from isal.isal_zlib import crc32
 
-from hubconv.containers.limits import MAX_TEXT, check_nesting, max_values
+from hubconv.containers.limits import MAX_TEXT, check_depth
 from hubconv.errors import HubconvError, parsing
 from hubconv.progress import human_size
 
@@ -83,7 +83,7 @@ class Blob:
 
     def any_json(self) -> Any:
         with parsing(self.name, "JSON"):
-            check_nesting(document := json.loads(text := self.text()), max_values(self.size))
+            check_depth(document := json.loads(text := self.text()))
             if "\\ud" in text or "\\uD" in text:  # half of a surrogate pair could not be written again
                 json.dumps(document, ensure_ascii=False).encode()
             return document

@@ -1,5 +1,6 @@
 """How much a file may ask for. docs/limits.md states these numbers."""
 
+import gc
 import math
 from collections.abc import Callable, Collection, Iterable
 from itertools import chain
@@ -21,6 +22,7 @@ MAX_INDEX_STEPS = 1_000_000_000
 MAX_SETTINGS = 2_000_000
 MAX_GLOBALS = 10_000
 FREE_REPEATS = 2**24  # values that a tensor may have beyond those of its storage
+_TOO_DEEP = f"it is nested more than {MAX_DEPTH} deep, which is the limit"
 
 
 def max_values(size: int) -> int:
@@ -58,4 +60,13 @@ def check_nesting(
         if (most := most - sum(map(len, found))) < 0:
             raise ValueError("its references repeat more values than the limit allows")
         level = chain.from_iterable(found)
-    raise ValueError(f"it is nested more than {MAX_DEPTH} deep, which is the limit")
+    raise ValueError(_TOO_DEEP)
+
+
+def check_depth(tree: object) -> None:
+    """For lists and dicts without references, as JSON has them. The collector lists a whole level in one call."""
+    level = [tree]
+    for _ in range(MAX_DEPTH):
+        level = gc.get_referents(*level)
+    if any(isinstance(value, list | dict) for value in level):
+        raise ValueError(_TOO_DEEP)

@@ -1,9 +1,7 @@
-"""A YAML config as plain data."""
+"""A YAML config as plain data. The library is slow to import, and most checkpoints have no such file."""
 
 from collections.abc import Collection, Iterable
 from typing import Any
-
-import yaml
 
 from hubconv.containers.blob import Blob
 from hubconv.containers.limits import MAX_NUMBER, MAX_YAML, check_nesting, max_values
@@ -17,6 +15,8 @@ def load(blob: Blob) -> dict[str, Any]:
 
 def parse(text: str) -> Any:
     """Aliases are counted before anything is built, since merging them with `<<` already multiplies them."""
+    import yaml
+
     loader = yaml.SafeLoader(text)
     if (root := loader.get_single_node()) is None:
         return None
@@ -25,6 +25,8 @@ def parse(text: str) -> Any:
 
 
 def _parts(nodes: Iterable[Any]) -> list[Collection[Any]]:
+    import yaml
+
     parts: list[Collection[Any]] = []
     for node in nodes:
         if isinstance(node, yaml.CollectionNode):

@@ -56,10 +56,12 @@ FORMATS = ("transformers", "parlai", "gluonnlp", "megatron", "fairseq", "tfhub")
 _SOURCE_RUNNERS = {"transformers": "run_source", "gluonnlp": "run.source"}  # where that is not `run` itself
 
 
-class Reader(Protocol):
+class Finder(Protocol):
     def recognises(self, source: Source) -> bool:
-        """Whether the files look like this format's, at a glance."""
+        """Whether the files look like this format's, at a glance. Asking it imports no reader."""
 
+
+class Reader(Protocol):
     def detect(self, source: Source) -> str:
         """The name of the recipe that fits, or an error that says what the source is instead."""
 
@@ -79,6 +81,10 @@ class Writer(Protocol):
 class Runners(Protocol):
     def open_source(self, source: Source) -> Runner:
         """Called before anything is written. What must be closed afterwards goes into `source.closing`."""
+
+
+def finder(format: str) -> Finder:
+    return cast(Finder, import_module(f"hubconv.formats.{format}.files"))
 
 
 def reader(format: str) -> Reader:
@@ -106,7 +112,7 @@ def target_named(name: str) -> str:
 
 
 def detect(source: Source) -> Recipe:
-    if not (format := next((format for format in FORMATS if reader(format).recognises(source)), None)):
+    if not (format := next((format for format in FORMATS if finder(format).recognises(source)), None)):
         if _looks_like_lightseq(source):
             raise HubconvError(
                 f"{source.path.name} looks like a LightSeq model. hubconv writes those, but they cannot be a source. "
@@ -149,7 +155,7 @@ def _fits(recipe: Recipe, path: Path) -> bool:
     try:
         with Source(path, {}, hashing=False) as source:
             if recipe.name == AUTO:
-                return any(reader(format).recognises(source) for format in FORMATS) and bool(detect(source))
+                return any(finder(format).recognises(source) for format in FORMATS) and bool(detect(source))
             return reader(recipe.format).detect(source) == recipe.name
     except ForeignModelError:
         return False

@@ -3,8 +3,6 @@
 import re
 from typing import Any
 
-import yaml
-
 from hubconv.containers.archive import Tree
 from hubconv.containers.limits import MAX_YAML
 from hubconv.progress import log
@@ -34,6 +32,8 @@ def inherited_metadata(files: Tree) -> dict[str, Any]:
 
 
 def _front_matter(text: str) -> dict[str, Any]:
+    import yaml
+
     try:
         front = _FRONT_MATTER.match(text[:MAX_YAML].replace("\r\n", "\n"))
         stated = yaml.load(front[1], yaml.BaseLoader) if front else None  # every value is text, even Norwegian's `no`

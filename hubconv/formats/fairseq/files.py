@@ -15,6 +15,11 @@ _PIECE = re.compile(r"(?<=-model_part-)\d+(?=\.pt$)")
 _GPT2 = "openai-community/gpt2"
 
 
+def recognises(source: Source) -> bool:
+    bundle = bundle_of(source)
+    return source.path.suffix == ".pt" if bundle is None else bool(checkpoints(bundle))
+
+
 def checkpoints(files: Tree) -> list[str]:
     return sorted({_PIECE.sub("0", name) for name in files if name.endswith(".pt")})
 

@@ -5,7 +5,7 @@ import re
 from hubconv.errors import HubconvError
 from hubconv.formats.fairseq import dictionary
 from hubconv.formats.fairseq.checkpoint import read_settings, read_weights
-from hubconv.formats.fairseq.files import Files, bundle_of, checkpoints
+from hubconv.formats.fairseq.files import Files
 from hubconv.formats.fairseq.network import Network
 from hubconv.formats.fairseq.task import Task, read_task
 from hubconv.formats.fairseq.tokenizer import read_tokenizers
@@ -22,11 +22,6 @@ _FAMILIES = {
     "transformer": r"(model_parallel_)?transformer(?!_lm|_pointer|_xl|_monotonic)\w*",
 }
 _MNLI = ("contradiction", "neutral", "entailment")
-
-
-def recognises(source: Source) -> bool:
-    bundle = bundle_of(source)
-    return source.path.suffix == ".pt" if bundle is None else bool(checkpoints(bundle))
 
 
 def detect(source: Source) -> str:

@@ -1,13 +1,12 @@
 """Reads a GluonNLP BERT or ALBERT into the neutral model."""
 
 from dataclasses import replace
-from pathlib import PurePosixPath
 
 from hubconv.containers import mxnet, yaml_file
-from hubconv.containers.archive import Tree, is_archive
+from hubconv.containers.archive import Tree
 from hubconv.errors import HubconvError, parsing
 from hubconv.formats.gluonnlp import names
-from hubconv.formats.gluonnlp.located import CONFIG, check_hash, locate_files
+from hubconv.formats.gluonnlp.files import check_hash, locate_files
 from hubconv.formats.recipes import AUTO
 from hubconv.formats.settings import Settings
 from hubconv.formats.source_card import inherited_metadata
@@ -26,13 +25,6 @@ _KEYS = {"vocab_size", "max_length", "num_token_types", "num_layers", "units", "
 _KEYS |= {"layer_norm_eps", "hidden_dropout_prob", "attention_dropout_prob", "pos_embed_type", "embed_size"}
 _KEYS |= {"num_groups", "dtype", "layout", "compute_layout"}  # the layouts only order the axes of a batch
 _HEAD, _COPY = "mlm_decoder.", "backbone_model."
-
-
-def recognises(source: Source) -> bool:
-    if source.path.is_file() and not is_archive(source.path):
-        return source.path.suffix == ".params" or bool(CONFIG.fullmatch(source.path.name))
-    found = [PurePosixPath(name).name for name in source.open(source.path)]
-    return any(map(CONFIG.fullmatch, found)) and any(name.endswith(".params") for name in found)
 
 
 def detect(source: Source) -> str:

@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-import yaml
-
 from hubconv.containers import mxnet
 from hubconv.containers.blob import Blob
 from hubconv.containers.stream import Stream
@@ -117,6 +115,8 @@ def _named(table: mapping.Table, weights: Mapping[str, Tensor], made: _Made) -> 
 
 def _config(stack: Stack) -> bytes:
     """Every key of MODEL, since GluonNLP's versions fill a missing one with different defaults."""
+    import yaml  # late, since `inspect` loads every writer for its refusals
+
     settings = {
         "vocab_size": stack.vocabulary,
         "max_length": stack.positions,

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 from hubconv.containers import distributed, pickles, torch_file, yaml_file
 from hubconv.containers.blob import Blob
 from hubconv.errors import HubconvError, parsing
-from hubconv.formats.megatron.located import NEMO_1, NEMO_2, Located, locate
+from hubconv.formats.megatron.files import NEMO_1, NEMO_2, Located, locate
 from hubconv.formats.settings import Settings
 from hubconv.pull.address import file_name
 from hubconv.source import Source

@@ -4,12 +4,9 @@ import re
 from importlib import import_module
 
 from hubconv.formats.megatron.config import Config, read_config
-from hubconv.formats.megatron.located import recognises
 from hubconv.formats.recipes import ForeignModelError
 from hubconv.model.model import Model
 from hubconv.source import Source
-
-__all__ = ["detect", "read", "recognises"]
 
 _NEMO_CLASSES = {
     **dict.fromkeys(("MegatronBertModel", "MegatronBertEmbeddingModel", "MegatronBertTextEmbeddingModel"), "nemo-bert"),

@@ -1,11 +1,9 @@
 """Reads a model of ParlAI's `bart` or `transformer/generator` into the neutral model."""
 
-from pathlib import PurePosixPath
-
 from hubconv.containers import torch_file
-from hubconv.containers.archive import is_archive
 from hubconv.errors import HubconvError
-from hubconv.formats.parlai import located, names
+from hubconv.formats.parlai import names
+from hubconv.formats.parlai.files import OPTIONS, bpe_files, model_files
 from hubconv.formats.parlai.opt import VARIANTS
 from hubconv.formats.parlai.read_tokenizer import read_tokenizer
 from hubconv.formats.recipes import AUTO
@@ -34,27 +32,19 @@ _ALLOWED: dict[str, tuple[object, ...]] = {
 _SEARCH = "Of ParlAI's settings for decoding and for the history of a dialogue, only the number of beams was kept."
 
 
-def recognises(source: Source) -> bool:
-    if source.path.is_file() and not is_archive(source.path):
-        return source.path.name in ("model", located.OPTIONS) and (source.path.parent / located.OPTIONS).is_file()
-    return any(PurePosixPath(name).name == located.OPTIONS for name in source.open(source.path))
-
-
 def detect(source: Source) -> str:
     return AUTO
 
 
 def read(source: Source) -> Model:
-    files, ledger = located.folder(source), Ledger()
-    settings = Settings(
-        source.options.get("set", {}), files[located.OPTIONS].json(), files=[located.OPTIONS, "model.dict"]
-    )
+    files, ledger = model_files(source), Ledger()
+    settings = Settings(source.options.get("set", {}), files[OPTIONS].json(), files=[OPTIONS, "model.dict"])
     for key, values in _ALLOWED.items():
         settings.allow(key, *values)
     settings.refusals += [f"{key} is missing" for key in ("model", "dict_tokenizer") if not settings.get(key)]
     settings.check_refusals("hubconv cannot convert a ParlAI model with these options")
     is_bart = settings.text("model") == "bart"
-    tokenizer = read_tokenizer(files["model.dict"], located.bpe_files(source), settings, is_bart)
+    tokenizer = read_tokenizer(files["model.dict"], bpe_files(source), settings, is_bart)
     saved = torch_file.load(files["model"])
     for name, tensor in state_dict(saved.get("model") if isinstance(saved, dict) else saved, "model").items():
         ledger.add(name, tensor)

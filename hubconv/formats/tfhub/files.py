@@ -18,6 +18,10 @@ _PIECE = re.compile(r"(.+)\.(index|meta|data-\d{5}-of-\d{5})")
 _COMPANIONS = re.compile(r".*bert_config.*\.json|vocab.*\.txt|30k-clean\.\w+|checkpoint")
 
 
+def recognises(source: Source) -> bool:
+    return bool(models_in(surroundings(source)))
+
+
 def surroundings(source: Source) -> Tree:
     """What was named, or if that is one file of a model, the model's folder."""
     named = source.named[0]

@@ -5,7 +5,7 @@ import re
 from hubconv.formats.recipes import ForeignModelError
 from hubconv.formats.tfhub.bert import Bert, Naming
 from hubconv.formats.tfhub.config import Config
-from hubconv.formats.tfhub.files import Files, find, models_in, surroundings
+from hubconv.formats.tfhub.files import Files, find, recognises
 from hubconv.formats.tfhub.tokenizer import CASING, read_tokenizer
 from hubconv.model import mapping
 from hubconv.model.ledger import Ledger
@@ -19,10 +19,6 @@ _NO_WEIGHTS = {
     r"(global_step|save_counter)(/\.ATTRIBUTES/.*)?": "a counter of the training",
     re.escape(CASING): "the casing flag, which the tokenizer holds",
 }
-
-
-def recognises(source: Source) -> bool:
-    return bool(models_in(surroundings(source)))
 
 
 def detect(source: Source) -> str:

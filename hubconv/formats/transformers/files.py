@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import PurePosixPath
 
 from hubconv.containers import safetensors, torch_file
-from hubconv.containers.archive import Tree
+from hubconv.containers.archive import Tree, is_archive
 from hubconv.containers.blob import Blob
 from hubconv.containers.tensor import Tensor
 from hubconv.errors import HubconvError, parsing
@@ -14,12 +14,21 @@ from hubconv.source import FileOption, Source
 CONFIG = "config.json"
 # In the order in which transformers prefers them.
 WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json")
+_OWN_FILES = (".json", ".safetensors", ".bin")
 _SPM = ("spiece.model", "sentencepiece.bpe.model")
 _REPLACED: dict[FileOption, tuple[str, ...]] = {
     "vocab": ("vocab.txt", "vocab.json"),
     "merges": ("merges.txt",),
     "spm": _SPM,
 }
+
+
+def recognises(source: Source) -> bool:
+    if source.path.is_file() and not is_archive(source.path):
+        return source.path.name.endswith(_OWN_FILES) and CONFIG in source.around(CONFIG)
+    found = source.open(source.path)
+    weights = (path for name in found if (path := PurePosixPath(name)).name in WEIGHTS)
+    return any(str(path.with_name(CONFIG)) in found for path in weights)
 
 
 def folder(source: Source) -> Tree:

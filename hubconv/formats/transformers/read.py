@@ -1,8 +1,6 @@
 """Reads a transformers folder into the neutral model, without transformers or torch."""
 
-from pathlib import PurePosixPath
-
-from hubconv.containers.archive import Tree, is_archive
+from hubconv.containers.archive import Tree
 from hubconv.errors import HubconvError
 from hubconv.formats.recipes import AUTO, ForeignModelError
 from hubconv.formats.settings import Settings
@@ -18,16 +16,7 @@ from hubconv.source import Source
 from hubconv.tokenization.classes import NoTokenizerError
 
 _FAMILIES = read_encoder.FAMILIES | read_seq2seq.FAMILIES
-_OWN_FILES = (".json", ".safetensors", ".bin")
 _REFUSED = "hubconv cannot convert a model with these settings exactly, and never runs a model's own code"
-
-
-def recognises(source: Source) -> bool:
-    if source.path.is_file() and not is_archive(source.path):
-        return source.path.name.endswith(_OWN_FILES) and files.CONFIG in source.around(files.CONFIG)
-    found = source.open(source.path)
-    weights = (path for name in found if (path := PurePosixPath(name)).name in files.WEIGHTS)
-    return any(str(path.with_name(files.CONFIG)) in found for path in weights)
 
 
 def detect(source: Source) -> str:

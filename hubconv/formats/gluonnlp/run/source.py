@@ -5,7 +5,7 @@ from typing import Any
 
 from hubconv.containers.archive import Tree
 from hubconv.errors import parsing
-from hubconv.formats.gluonnlp.located import locate_files
+from hubconv.formats.gluonnlp.files import locate_files
 from hubconv.formats.gluonnlp.run.bert import Bert
 from hubconv.formats.runner import Encoding, Runner
 from hubconv.source import Source

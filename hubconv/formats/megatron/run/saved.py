@@ -9,7 +9,7 @@ from hubconv.containers import distributed, pickles, torch_file, yaml_file
 from hubconv.containers.archive import Tree
 from hubconv.containers.blob import Blob
 from hubconv.containers.tensor import Tensor
-from hubconv.formats.megatron.located import locate
+from hubconv.formats.megatron.files import locate
 from hubconv.source import Source
 
 State = dict[str, Tensor]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hubconv.containers.stream import Stream
 from hubconv.errors import parsing
-from hubconv.formats.parlai import located
+from hubconv.formats.parlai.files import OPTIONS, bpe_files, model_files
 from hubconv.formats.parlai.run.agent import Agent
 from hubconv.formats.parlai.run.dictionary import START
 from hubconv.formats.runner import Generator, Profile, Runner
@@ -28,9 +28,9 @@ def open_release(folder: Path) -> Generator:
 
 
 def open_source(source: Source) -> Runner:
-    files = located.folder(source)
-    options = json.dumps(files[located.OPTIONS].json() | dict(source.options.get("set", {}))).encode()  # with any NaN
-    copy = {name: files[name] for name in ("model", "model.dict")} | located.bpe_files(source)
-    folder = scratch_folder(source, {**copy, located.OPTIONS: Stream.of(options)})
+    files = model_files(source)
+    options = json.dumps(files[OPTIONS].json() | dict(source.options.get("set", {}))).encode()  # with any NaN
+    copy = {name: files[name] for name in ("model", "model.dict")} | bpe_files(source)
+    folder = scratch_folder(source, {**copy, OPTIONS: Stream.of(options)})
     with parsing(files.name, "a model that ParlAI loads"):
         return _SourceAgent(folder)

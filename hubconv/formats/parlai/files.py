@@ -1,6 +1,8 @@
 """The files of a ParlAI source."""
 
-from hubconv.containers.archive import Tree
+from pathlib import PurePosixPath
+
+from hubconv.containers.archive import Tree, is_archive
 from hubconv.containers.blob import Blob
 from hubconv.errors import HubconvError
 from hubconv.source import FileOption, Source
@@ -12,13 +14,19 @@ _BPE: dict[FileOption, tuple[str, str]] = {
 }
 
 
-def folder(source: Source) -> Tree:
+def recognises(source: Source) -> bool:
+    if source.path.is_file() and not is_archive(source.path):
+        return source.path.name in ("model", OPTIONS) and (source.path.parent / OPTIONS).is_file()
+    return any(PurePosixPath(name).name == OPTIONS for name in source.open(source.path))
+
+
+def model_files(source: Source) -> Tree:
     return source.checkpoint(OPTIONS, "*.tar.gz")
 
 
 def bpe_files(source: Source) -> dict[str, Blob]:
     """The paths in model.opt are those of another machine, and are never followed."""
-    files, found = folder(source), {}
+    files, found = model_files(source), {}
     for option, names in _BPE.items():
         if not (blob := source.given(option) or next((files[name] for name in names if name in files), None)):
             raise HubconvError(

@@ -10,8 +10,15 @@ from hubconv.containers.blob import Blob
 from hubconv.errors import HubconvError
 from hubconv.source import Source
 
-CONFIG = re.compile(r"model(-[0-9a-f]{8})?\.yml")
+_CONFIG = re.compile(r"model(-[0-9a-f]{8})?\.yml")
 _HASH = re.compile(r"-[0-9a-f]{8}(?=\.(yml|params|json|model)$)")
+
+
+def recognises(source: Source) -> bool:
+    if source.path.is_file() and not is_archive(source.path):
+        return source.path.suffix == ".params" or bool(_CONFIG.fullmatch(source.path.name))
+    found = [PurePosixPath(name).name for name in source.open(source.path)]
+    return any(map(_CONFIG.fullmatch, found)) and any(name.endswith(".params") for name in found)
 
 
 def check_hash(blob: Blob) -> None:
@@ -31,7 +38,7 @@ def locate_files(source: Source) -> Tree:
     if source.path.is_file() and not is_archive(source.path):
         source.path = source.path.parent
     everything = source.open(source.path)
-    folders = {str(path.parent) for path in map(PurePosixPath, everything) if CONFIG.fullmatch(path.name)}
+    folders = {str(path.parent) for path in map(PurePosixPath, everything) if _CONFIG.fullmatch(path.name)}
     if not folders:
         raise HubconvError(f"{everything.name} holds no model.yml, which a GluonNLP model needs.")
     is_own = "." in folders and "member" not in source.options
