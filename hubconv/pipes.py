@@ -2,9 +2,7 @@
 
 import os
 import sys
-from contextlib import suppress
 from io import BufferedReader, BufferedWriter
-from typing import IO
 
 
 def calls_and_replies() -> tuple[BufferedReader, BufferedWriter]:
@@ -13,10 +11,14 @@ def calls_and_replies() -> tuple[BufferedReader, BufferedWriter]:
     return calls, replies
 
 
-def widen(pipe: IO[bytes] | None) -> None:
-    """Arrays pass through it, and the two sides take turns each time that it is full."""
-    if sys.platform == "linux" and pipe:
-        import fcntl
+def wide_pipe() -> tuple[int, int]:
+    """The ends to read and to write arrays through. Linux's pipe lets one side copy at a time, and its sockets both."""
+    if sys.platform != "linux":
+        return os.pipe()
+    import socket
 
-        with suppress(PermissionError):  # a user's pipes have a quota, past which Popen's `pipesize` would fail
-            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 2**20)
+    reading, writing = socket.socketpair()
+    writing.setblocking(True)  # whatever default timeout the program has set
+    reading.setblocking(True)
+    writing.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2**22)
+    return reading.detach(), writing.detach()

@@ -159,9 +159,11 @@ def rows_of(array: Array, rows: Array) -> Array:
 
 def _widened(array: Array, dtype: str) -> NDArray[np.float32]:
     if dtype == "bfloat16":
-        bits = array.astype(np.uint32)
-        bits <<= 16  # in two steps, which numpy does twice as fast as one shift that also casts
-        return bits.view(np.float32)
+        # Each value becomes a word's low half. Read from two bytes earlier it is the high half, which saves a shift.
+        halves = np.empty(2 * array.size + 1, np.uint16)
+        halves[0] = 0
+        halves[1:].view(np.uint32).reshape(array.shape)[...] = array
+        return halves[:-1].view(np.float32).reshape(array.shape)
     return array.astype(np.float32, copy=False)
 
 

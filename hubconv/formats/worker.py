@@ -19,7 +19,7 @@ from itertools import count
 from typing import TYPE_CHECKING, Any, cast
 
 from hubconv.errors import HubconvError
-from hubconv.pipes import widen
+from hubconv.pipes import wide_pipe
 
 if TYPE_CHECKING:  # a worker starts before numpy is imported
     from hubconv.containers.tensor import Array
@@ -45,14 +45,16 @@ class Worker:
         self._module, self._numbers, self._turn = module, count(), threading.Lock()
         self._has_answered = False
         self._noise = tempfile.TemporaryFile()  # noqa: SIM115 - closed by `stop`
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "hubconv.formats.serve", module],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._noise,
-            env=os.environ | _ENVIRONMENT,
-        )
-        widen(self._process.stdout)
+        ours, theirs = wide_pipe()
+        self._replies = os.fdopen(ours, "rb")
+        with os.fdopen(theirs, "wb") as replies:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "hubconv.formats.serve", module],
+                stdin=subprocess.PIPE,
+                stdout=replies,
+                stderr=self._noise,
+                env=os.environ | _ENVIRONMENT,
+            )
         atexit.register(self.stop)
 
     @property
@@ -62,7 +64,7 @@ class Worker:
     def stop(self) -> None:
         self._process.kill()
         self._noise.close()
-        with suppress(OSError), self._process:
+        with suppress(OSError), self._replies, self._process:
             atexit.unregister(self.stop)
 
     @contextmanager
@@ -90,14 +92,14 @@ class Worker:
                 raise
 
     def _call(self, number: int, method: str, *arguments: object) -> Any:
-        assert self._process.stdin and self._process.stdout
+        assert self._process.stdin
         try:
             with self._turn:
                 pickle.dump((number, method, arguments), self._process.stdin)
                 self._process.stdin.flush()
                 if method == "open":
                     return None
-                failure, result = pickle.load(self._process.stdout)
+                failure, result = pickle.load(self._replies)
         except (OSError, EOFError, pickle.UnpicklingError) as error:
             status = self._process.wait()
             self._noise.seek(0)

@@ -52,11 +52,12 @@ class Loaded:
         return [Encoding(ids := e["input_ids"], e.get("token_type_ids", [0] * len(ids))) for e in encodings]
 
     def side(self, tokenizer: Any, ids: dict[str, int], embedding: Any, positions: int) -> Profile:
+        rows = len(embedding.weight)
         special = {role: token for role in _ROLES if (token := getattr(tokenizer, f"{role}_token", None))}
         if type(tokenizer).__name__ == "FSMTTokenizer":  # it ends a text with its separator
             special.setdefault("eos", special["sep"])
         if self.is_source:  # a token without a row cannot be run, and Albert's bos and eos are its cls and sep again
-            ids = {token: index for token, index in ids.items() if index < len(embedding.weight)}
+            ids = {token: index for token, index in ids.items() if index < rows}
             again = ("bos", "eos") if type(tokenizer).__name__ == "AlbertTokenizer" else ()
             special = {role: token for role, token in special.items() if token in ids and role not in again}
         contradictions = [
@@ -69,7 +70,7 @@ class Loaded:
         return Profile(
             ids=ids,
             special=special,
-            rows=len(embedding.weight),
+            rows=rows,
             positions=positions,
             token_types=getattr(self.config, "type_vocab_size", 0),
             contradictions=contradictions,
