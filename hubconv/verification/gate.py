@@ -1,10 +1,11 @@
 """Runs the checks, measures the drift, and gives the verdict."""
 
-from concurrent.futures import Executor
+from concurrent.futures import Executor, Future
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,23 +14,21 @@ from hubconv.formats.runner import Constants, Generator, Profile, Runner
 from hubconv.formats.worker import RunnerError, Worker
 from hubconv.tokenization.drift import TEXT_DRIFT
 from hubconv.verification import probes
-from hubconv.verification.generation import check_generation, generate
+from hubconv.verification.generation import Generated, check_generation, generate, rehearse
 from hubconv.verification.matching import Matching
-from hubconv.verification.outputs import Comparison, Errors, chosen, judged
+from hubconv.verification.outputs import Comparison, Errors, Kept, chosen, judged
 from hubconv.verification.positions import check_positions
 from hubconv.verification.reference import Reference
 from hubconv.verification.report import TOLERANCE, Check, Drift, Report
 from hubconv.verification.tokens import check_tokenizer
 
 
-class _Trial:
+class _Trial(NamedTuple):
     """What is asked of the target before the source has any results."""
 
-    def __init__(self, aside: Executor, target: Generator, source: Profile, comparison: Comparison, plan: Plan) -> None:
-        sentences = comparison.batches[0]
-        self.matching = aside.submit(lambda: Matching(source, target.profile()))
-        self.outputs = aside.submit(lambda: comparison.run(target, self.matching.result()))
-        self.generated = aside.submit(lambda: generate(target, self.matching.result(), sentences, plan.drift))
+    matching: Future[Matching]
+    generated: Future[Generated | None]
+    outputs: Future[list[Kept]]
 
 
 @dataclass(kw_only=True)
@@ -41,23 +40,27 @@ class Gate:
     left_out: frozenset[str]
     reference: Reference | None
 
-    def __post_init__(self) -> None:
-        whole = self.source.profile()
-        self._profile = _shortened(whole, self.plan.positions) if self.plan.positions else whole
+    @cached_property
+    def _whole(self) -> Profile:
+        return self.source.profile()
+
+    @cached_property
+    def _profile(self) -> Profile:
+        return _shortened(self._whole, self.plan.positions) if self.plan.positions else self._whole
+
+    @cached_property
+    def _comparison(self) -> Comparison:
         batches = [probes.sentences(self.source, self._profile, with_pairs="pairs" not in self.plan.drift)]
-        batches += [probes.long_text(self.source, whole)] if whole.causal else []
-        self._recorded = None
-        if self.reference and self.reference.fits(whole):
-            self._recorded = chosen(self.source.run(self.reference.batch), ())
-        self._comparison = Comparison(self.source, batches, self.left_out | self.plan.left_out, self.plan.drift)
+        batches += [probes.long_text(self.source, self._whole)] if self._whole.causal else []
+        return Comparison(self.source, batches, self.left_out | self.plan.left_out, self.plan.drift)
 
     def judge(self, tensors: Check, target: Generator, exact: Path, shipped: Path) -> Report:
         """`target` runs `exact`: the shipped folder, or if that has a narrower dtype, the same with the source's."""
-        comparison, constants = self._comparison, self.plan.constants
+        constants = self.plan.constants
         with self.worker.aside() as aside:
-            # The target starts on its tasks as soon as its framework is imported. The source runs meanwhile.
-            trial = _Trial(aside, target, self._profile, comparison, self.plan)
-            comparison.run_source()
+            trial = self._start(target, aside)
+            self._comparison.run_source()
+            recorded = self._reproduce()
             try:
                 again = partial(self._run_again, trial.matching.result())
                 first = [aside.submit(again, "engine-constants", exact, None)] if constants else []
@@ -67,7 +70,6 @@ class Gate:
                 report = replace(report, drift=[*before, *report.drift, *after])
             except RunnerError as error:
                 report = Report(passed=False, checks=[Check.of("outputs", "the result does not run", [str(error)])])
-        recorded = self._reproduce()
         checks = [tensors, *report.checks, *recorded]
         is_reproduced = any(
             check.passed and check.worst and (check.worst.error or 0) <= TOLERANCE for check in recorded
@@ -81,13 +83,25 @@ class Gate:
             source_versions=self._profile.versions,
         )
 
+    def _start(self, target: Generator, aside: Executor) -> _Trial:
+        """Either side may take long to import its framework, and the other does what it can meanwhile."""
+        theirs = aside.submit(target.profile)
+        rehearsal = aside.submit(lambda: rehearse(target, theirs.result()))
+        ours, comparison, drift = self._profile, self._comparison, self.plan.drift
+        matching = aside.submit(lambda: Matching(ours, theirs.result()))
+        return _Trial(
+            matching,
+            aside.submit(lambda: generate(target, matching.result(), comparison.batches[0], drift, rehearsal)),
+            aside.submit(lambda: comparison.run(target, matching.result())),
+        )
+
     def _compare(self, target: Generator, trial: _Trial, aside: Executor) -> Report:
         comparison, declared, matching = self._comparison, self.plan.drift, trial.matching.result()
         tokenizer, examples = check_tokenizer(self.source, target, matching, self.plan)
-        errors = comparison.errors(found := trial.outputs.result(), matching, declared)
         further = [check_positions(matching.ours, matching.theirs)] if self._profile.causal else []
         if self._profile.causal or self._profile.decoder:
             further.append(check_generation(self.source, trial.generated.result(), matching, self.tolerance, declared))
+        errors = comparison.errors(found := trial.outputs.result(), matching, declared)
         errors = comparison.embedding_errors(target, matching, aside) | errors
         which = "each" if any(name.endswith("layer 0") for name in errors) else "the last"
         summary = f"the embedding of every token, then {which} layer and each head on text"
@@ -115,9 +129,10 @@ class Gate:
     def _reproduce(self) -> list[Check]:
         if not self.reference:
             return []
-        if self._recorded is None:
+        if not self.reference.fits(self._whole):
             return [Check.of("reference", "not run", ["its ids or its length do not fit this model"])]
-        return [self.reference.check(self._recorded, self._profile, self.tolerance)]
+        outputs = chosen(self.source.run(self.reference.batch), ())
+        return [self.reference.check(outputs, self._profile, self.tolerance)]
 
 
 def opened(worker: Worker, folder: Path, constants: Constants | None = None) -> AbstractContextManager[Generator]:

@@ -1,14 +1,15 @@
 """The `generation` check. The target decodes greedily, and the source must have chosen each of its tokens."""
 
 from collections.abc import Collection
+from concurrent.futures import Future
 from typing import NamedTuple
 
 import numpy as np
 
 from hubconv.containers.tensor import Array
-from hubconv.formats.runner import Batch, Generator, Runner
+from hubconv.formats.runner import Batch, Generator, Profile, Runner
 from hubconv.verification.matching import Matching
-from hubconv.verification.probes import without_padding
+from hubconv.verification.probes import sentences, without_padding
 from hubconv.verification.report import Check
 
 _TEXTS, _STEPS = 2, 8
@@ -21,18 +22,33 @@ class Generated(NamedTuple):
     results: list[list[int]]  # in the target's ids
 
 
-def generate(target: Generator, matching: Matching, batch: Batch, drift: Collection[str]) -> Generated | None:
-    """The target's half of the check, which needs nothing from the source. None if either cannot generate."""
-    if matching.ours.causal:  # one text is enough, since each step reads all the weights
-        start = batch.ids[0, batch.mask[0]][: matching.ours.positions // 2].tolist()
-        texts, steps = without_padding(np.array([start])), matching.ours.positions - len(start)
-    elif decoder := matching.decoder:
-        start = decoder.ours.start[:1] if "forced-bos" in drift else decoder.ours.start
-        texts, steps = _last_texts(batch), decoder.ours.positions - len(start) - 1
-    else:
+def rehearse(target: Generator, profile: Profile) -> Generated | None:
+    """The target's answer to its own encoding of the texts, which as a rule is the source's too."""
+    if profile.encoded_width or not (profile.causal or profile.decoder):
         return None
-    steps = min(_STEPS, steps)
-    return Generated(texts, start, steps, target.generate(matching.batch(texts), steps))
+    texts, start, steps = _task(profile, sentences(target, profile), ())
+    return Generated(texts, start, steps, target.generate(texts, steps))
+
+
+def generate(
+    target: Generator, matching: Matching, batch: Batch, drift: Collection[str], rehearsal: Future[Generated | None]
+) -> Generated | None:
+    """The target's half of the check, which needs no result of the source. None if either cannot generate."""
+    if not (matching.ours.causal or matching.decoder):
+        return None
+    texts, start, steps = _task(matching.ours, batch, drift)
+    asked, earlier = matching.batch(texts), None if rehearsal.exception() else rehearsal.result()
+    if earlier and earlier.steps == steps and all(map(np.array_equal, earlier.texts, asked, strict=True)):
+        return Generated(texts, start, steps, earlier.results)
+    return Generated(texts, start, steps, target.generate(asked, steps))
+
+
+def _task(profile: Profile, batch: Batch, drift: Collection[str]) -> tuple[Batch, list[int], int]:
+    if decoder := profile.decoder:
+        start = decoder.start[:1] if "forced-bos" in drift else decoder.start
+        return _last_texts(batch), start, min(_STEPS, decoder.positions - len(start) - 1)
+    start = batch.ids[0, batch.mask[0]][: profile.positions // 2].tolist()  # one text, since each step is slow
+    return without_padding(np.array([start])), start, min(_STEPS, profile.positions - len(start))
 
 
 def check_generation(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 from tokenizers import Tokenizer
@@ -19,7 +20,11 @@ _ROLES = ("pad", "unk", "cls", "sep", "mask", "bos", "eos")
 class Engine:
     def __init__(self, network: Network, folder: Path) -> None:
         self._network, self._file, self._folder = network, network.file, folder
-        self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+
+    @cached_property
+    def _tokenizer(self) -> Tokenizer:
+        """A run that only measures drift does without."""
+        return Tokenizer.from_file(str(self._folder / "tokenizer.json"))
 
     def profile(self) -> Profile:
         file, second = self._file, self._folder / "target_tokenizer"
