@@ -39,14 +39,18 @@ def plan(rows, options):
         for contender, runs in schedule(own, options.rounds).items():
             seconds[size, groups[contender]] += runs * contender.estimate
     for (size, group), estimate in seconds.items():
-        print(f"{size:<9} {group:<13} {counts[size, group]:3} rows {estimate / 60:5.1f} min")
-    print(f"{'in all':<23} {len(rows):3} rows {seconds.total() / 60:5.1f} min")
+        print(f"{size:<9} {group:<13} {_rows(counts[size, group])} {estimate / 60:5.1f} min")
+    print(f"{'in all':<23} {_rows(len(rows))} {seconds.total() / 60:5.1f} min")
 
 
 def render(rows, options):
     measured = results.read(options.results)
     page.write(options.page, shown := [measured[row.name] for row in rows if row.name in measured])
     print(f"{options.page} and its chart now show {len(shown)} of {len(list(every_row()))} rows.")
+
+
+def _rows(count):
+    return f"{count:3} {'row ' if count == 1 else 'rows'}"
 
 
 def _by_input(rows):

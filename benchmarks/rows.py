@@ -48,7 +48,7 @@ def _conversions(case, size):
     group, floor = "convert" if case in SOURCES else "layout", contenders.floor(case, shape)
     for target in case.targets:
         does_more = target in ("gluonnlp", "lightseq") or case.recipe.startswith("tfhub")
-        for via in ("cli", "api") if case in SOURCES and size != "llama-8b" else ("cli",):
+        for via in ("cli", "api") if size != "llama-8b" else ("cli",):
             ours = contenders.convert(case, shape, target, via)
             yield Row(group, size, case, ours, (floor,), _FLOORS[size][does_more], target, via, (200e6, 3))
 

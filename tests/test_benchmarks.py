@@ -36,16 +36,17 @@ def test_runs_add_up_to_a_page(tmp_path):
         "convert/tiny/nemo-bert/lightseq/cli",
         "convert/tiny/nemo-bert/lightseq/api",
         "layout/tiny/nemo-bert-gzip/transformers/cli",
+        "layout/tiny/nemo-bert-gzip/transformers/api",
         "help/tiny/corpus/cli",
     ]
     assert rows[0]["beside"] == rows[1]["beside"]  # one floor serves both
     assert rows[0]["memory_limit"] == 200e6 + 3 * 640 * 32 * 4
 
     page.write_text("before\n<!-- results -->\nstale\n<!-- end of results -->\nafter\n")
-    assert "now show 4 of" in benchmark("render", *options)
+    assert "now show 5 of" in benchmark("render", *options)
     text = page.read_text()
     assert text.startswith("before\n") and text.endswith("\nafter\n") and "stale" not in text
-    assert "| lightseq (API) |" in text and "of 1 meet their target for time, and 3 of 3 meet" in text
+    assert "| lightseq (API) |" in text and "of 1 meet their target for time, and 4 of 4 meet" in text
     chart = ElementTree.parse(tmp_path / "page.svg")
     assert len(chart.findall("{*}rect[@x]")) == 1
 

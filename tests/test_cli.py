@@ -2,10 +2,12 @@
 
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
@@ -35,6 +37,20 @@ def test_a_terminal_gets_a_bar_with_bytes_and_speed():
     shown = os.read(ours, 2**16).decode()
     assert "━" in shown
     assert "150.5/150.5 kB" in shown
+
+
+def test_a_skipped_verification_names_the_command_that_makes_up_for_it(cli):
+    shown = cli(*CONVERT[:-1], "my release", "--no-verify").out
+    _, *words = shlex.split(shown.split("`")[1])
+    assert words == ["verify", "my release", "--from", "SOURCE"]
+    assert cli(*words[:-1], HEADS.source).out.startswith("Verification passed")
+
+
+def test_an_interrupt_is_said_and_leaves_nothing(cli, monkeypatch):
+    monkeypatch.setattr("hubconv.release.writing.feed", Mock(side_effect=KeyboardInterrupt))
+    run = cli(*CONVERT, "--no-verify")
+    assert (run.status, run.out, run.err.splitlines()[-1]) == (130, "", "Interrupted.")
+    assert not list(Path().glob("*out*"))
 
 
 def test_json_is_one_object_also_for_an_error(cli):

@@ -84,6 +84,7 @@ class Command(click.Command):
             with output.reporting():
                 self._show(output, getattr(hubconv, str(self.name))(*arguments, **given))
         except KeyboardInterrupt:
+            click.echo("Interrupted.", err=True)
             ctx.exit(_INTERRUPTED)
 
     @property

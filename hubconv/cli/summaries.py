@@ -1,5 +1,7 @@
 """Results as text for people."""
 
+import shlex
+
 import click
 
 from hubconv.cli.privacy import harmless
@@ -22,7 +24,13 @@ def full(result: Result | Report | Inspection) -> str:
         return _report(result)
     files = _table([(name, human_size(size)) for name, size in result.files.items()], indent="  ")
     outcome = _pushed(result.pushed) if result.pushed else f"The release is in {result.folder}\n{files}"
-    return f"{_report(result.report)}\n\n{outcome}"
+    verdict = _skipped(result) if result.report.passed is None else _report(result.report)
+    return f"{verdict}\n\n{outcome}"
+
+
+def _skipped(result: Result) -> str:
+    command = f"hubconv verify {shlex.quote(str(result.folder))} --from SOURCE"
+    return harmless(f"Verification skipped. Before a push, run `{command}`, with the checkpoint as SOURCE.")
 
 
 def _drift(drift: Drift) -> str:
@@ -32,8 +40,6 @@ def _drift(drift: Drift) -> str:
 
 
 def _report(report: Report) -> str:
-    if report.passed is None:
-        return "Verification skipped. The folder can be pushed once `hubconv verify DIR --from SOURCE` has passed."
     rows = []
     for check in report.checks:
         verdict = click.style("passed", fg="green") if check.passed else click.style("FAILED", fg="red", bold=True)

@@ -64,8 +64,11 @@ def _elsewhere(source: Source, config: Config) -> Tokenizer:
             return causal.read_folder(source.tokenizer(_GPT_2))
     if kind == "transformers" and (name == "gpt2" or (name.count("/") == 1 and name[0] not in "./~")):
         return causal.read_folder(source.tokenizer(_GPT_2 if name == "gpt2" else name))
+    lack = (
+        "does not hold its tokenizer" if kind in (*_OPTIONS, "transformers") else "has no tokenizer that hubconv reads"
+    )
     raise HubconvError(
-        f"The checkpoint holds no tokenizer that hubconv reads (its kind is {kind[:40] or 'not recorded'}). "
+        f"The checkpoint {lack} (its kind is {kind[:40] or 'not recorded'}). "
         f"Supply it with {_OPTIONS.get(kind, '--tokenizer and a folder or a Hub name')}."
     )
 
