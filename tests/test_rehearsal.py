@@ -16,7 +16,7 @@ from support.corpus import Case
 
 @pytest.fixture(params=["transformers", "parlai", "lightseq"])
 def target(request):
-    Case("hf-bart-safetensors").convert("out", to=request.param, no_verify=True)
+    Case("fairseq-bart-cfg").convert("out", to=request.param, no_verify=True)
     return Mock(wraps=import_module(f"hubconv.formats.{request.param}.run").open_release(Path("out")))
 
 

@@ -105,6 +105,12 @@ def test_a_file_that_cannot_replace_tokenizer_json_is_blamed(refused):
     assert "--spm cannot take the place of tokenizer.json" in message
 
 
+@pytest.mark.parametrize("case", GLUON, ids=str)
+def test_a_file_of_parameters_stands_for_its_folder(case):
+    folder = case.folder / "targets/gluonnlp"
+    assert hubconv.inspect(min(folder.glob("*.params"))) == hubconv.inspect(folder)
+
+
 def test_inspect_does_not_read_gluonnlps_weights_for_their_hash():
     folder = GLUON[0].convert("gluon", to="gluonnlp", no_verify=True).folder
     (file,) = folder.glob("model-*.params")

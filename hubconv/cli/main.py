@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import signal
 import sys
 
 import click
@@ -115,6 +116,7 @@ def program() -> None:
 def main() -> None:
     gc.set_threshold(200_000)  # imports and vocabularies make many objects and little garbage
     atexit.register(gc.freeze)  # nor need the interpreter look for any as it ends
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled job cleans up as Ctrl-C does
     if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, a pipe's encoding lacks most letters
         sys.stdout.reconfigure(errors="backslashreplace")
     program(list(translated(sys.argv[1:])), prog_name="hubconv")

@@ -30,7 +30,7 @@ def full(result: Result | Report | Inspection) -> str:
 
 def _skipped(result: Result) -> str:
     command = f"hubconv verify {shlex.quote(str(result.folder))} --from SOURCE"
-    return harmless(f"Verification skipped. Before a push, run `{command}`, with the checkpoint as SOURCE.")
+    return harmless(f"Verification skipped. Before a push, run `{command}`, naming the same files as now.")
 
 
 def _drift(drift: Drift) -> str:

@@ -73,13 +73,13 @@ def is_litter(name: str) -> bool:
 
 
 def is_archive(path: Path) -> bool:
-    """By its name, or since a download may have no ending, by its first bytes. A torch file is a zip, but none."""
+    """By its name, or since a download may have no ending, by its first bytes. A zip of weights is none."""
     if path.name.endswith(ARCHIVES) or not path.is_file():
         return path.name.endswith(ARCHIVES)
     start = Blob.of(path).head(512)
     first_name = start[30:][: int.from_bytes(start[26:28], "little")]  # what follows it may be an inner zip
     is_torch = first_name.endswith((b"/data.pkl", b"/version")) and b"/data.pkl" in start
-    is_zip = start.startswith(b"PK\x03\x04") and not is_torch and path.suffix != ".pt"
+    is_zip = start.startswith(b"PK\x03\x04") and not is_torch and path.suffix not in (".pt", ".params")
     return is_zip or start.startswith(tuple(_UNPACKERS)) or start[257:262] == b"ustar"
 
 

@@ -118,7 +118,7 @@ def detect(source: Source) -> Recipe:
                 f"{source.path.name} looks like a LightSeq model. hubconv writes those, but they cannot be a source. "
                 "Use the checkpoint that it was made from."
             )
-        raise HubconvError(f"{source.path.name} is damaged, or no checkpoint of {', '.join(FORMATS)}.")
+        raise HubconvError(f"{source.path.name} is damaged, or no checkpoint of {', '.join(FORMATS)} or NeMo.")
     return RECIPES[reader(format).detect(source)]._replace(format=format)
 
 

@@ -62,9 +62,11 @@ class Worker:
         return self._process.poll() is None
 
     def stop(self) -> None:
+        """May be called again, as each folder that was open closes."""
         self._process.kill()
+        self._replies.close()
         self._noise.close()
-        with suppress(OSError), self._replies, self._process:
+        with suppress(OSError), self._process:
             atexit.unregister(self.stop)
 
     @contextmanager

@@ -1,8 +1,8 @@
 """The `generation` check. The target decodes greedily, and the source must have chosen each of its tokens."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from concurrent.futures import Future
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,9 +38,13 @@ def generate(
         return None
     texts, start, steps = _task(matching.ours, batch, drift)
     asked, earlier = matching.batch(texts), None if rehearsal.exception() else rehearsal.result()
-    if earlier and earlier.steps == steps and all(map(np.array_equal, earlier.texts, asked, strict=True)):
+    if earlier and earlier.steps == steps and _is_same(earlier.texts, asked):
         return Generated(texts, start, steps, earlier.results)
     return Generated(texts, start, steps, target.generate(asked, steps))
+
+
+def _is_same(one: Sequence[Any], other: Sequence[Any]) -> bool:
+    return all(map(np.array_equal, one, other, strict=True))
 
 
 def _task(profile: Profile, batch: Batch, drift: Collection[str]) -> tuple[Batch, list[int], int]:
