@@ -97,10 +97,10 @@ class Gate:
 
     def _compare(self, target: Generator, trial: _Trial, aside: Executor) -> Report:
         comparison, declared, matching = self._comparison, self.plan.drift, trial.matching.result()
-        tokenizer, examples = check_tokenizer(self.source, target, matching, self.plan)
         further = [check_positions(matching.ours, matching.theirs)] if self._profile.causal else []
         if self._profile.causal or self._profile.decoder:
             further.append(check_generation(self.source, trial.generated.result(), matching, self.tolerance, declared))
+        tokenizer, examples = check_tokenizer(self.source, target, matching, self.plan)
         errors = comparison.errors(found := trial.outputs.result(), matching, declared)
         errors = comparison.embedding_errors(target, matching, aside) | errors
         which = "each" if any(name.endswith("layer 0") for name in errors) else "the last"

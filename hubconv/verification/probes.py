@@ -71,7 +71,7 @@ _AWKWARD = [
 _LONGEST = 64
 _LONG_TEXT = 512  # far enough for slow rotations to show, and near enough for the rounding of their angles
 _DECODED = 12
-_IDS_AT_ONCE = 4096
+_IDS_AT_ONCE = 1024  # whose embeddings stay in the processor's cache
 
 
 def awkward_texts(source: Profile, special_tokens: Iterable[str]) -> list[Text]:
